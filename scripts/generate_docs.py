@@ -21,13 +21,16 @@ def page(name: str, heading: tuple[str, ...], rows: list[tuple[str, ...]]) -> tu
 
 
 def generated() -> dict[str, str]:
-    settings = [(f"`{name}`", each.kind.name, each.default, each.meaning) for name, each in DECLARATIONS.items()]
+    settings = [
+        (f"`{name}`", each.kind.name, each.default, each.meaning, each.recompiles.value)
+        for name, each in DECLARATIONS.items()
+    ]
     failures = sorted({(f"`{each.kind}`", each.summary, each.fix.replace("<", "\\<")) for each in signatures()})
     variables = [(", ".join(f"`{name}`" for name in names), f"`{setting}`") for setting, names in VARIABLES.items()]
     return dict(
         [
             ("docs/tfbuild.schema.json", json.dumps(json_schema(), indent=2) + "\n"),
-            page("docs/settings.md", ("Setting", "Kind", "Default", "Meaning"), settings),
+            page("docs/settings.md", ("Setting", "Kind", "Default", "Meaning", "A change recompiles"), settings),
             page("docs/troubleshooting.md", ("Kind", "Cause", "Cure"), failures),
             page("docs/from-configure.md", ("Variable", "Setting"), variables),
         ]

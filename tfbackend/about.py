@@ -9,6 +9,7 @@ REQUIREMENTS = (
     "packaging>=23.2",
     "platformdirs>=3.0",
     "psutil>=5.9.4",
+    "pyelftools>=0.29",
     "setuptools>=70.1",
     "tomli>=2.0; python_version < '3.11'",
     "tomlkit>=0.13.3",

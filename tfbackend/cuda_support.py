@@ -47,6 +47,21 @@ _FIRST: dict[int, tuple[Numbers, int]] = {
 _OLDEST_KEPT: dict[Numbers, int] = {(11, 0): 35, (12, 0): 50, (13, 0): 75}
 # The Clang that hermetic trees download unless told otherwise.
 HERMETIC_CLANG = 18
+# Earlier ones include texture_fetch_functions.h, which CUDA 13 no longer has.
+_FIRST_CLANG_FOR_CUDA_13 = 22
+# Hermetic trees know CUDA by exact versions. For these series that is not, or not best, the one that ends in 0.
+_DOWNLOADABLE: dict[Numbers, Numbers] = {
+    (11, 8): (11, 8),
+    (12, 1): (12, 1, 1),
+    (12, 3): (12, 3, 2),
+    (12, 8): (12, 8, 1),
+    (12, 9): (12, 9, 1),
+}
+# From each CUDA release on: the oldest downloads that go with it, by the variable that names them.
+_COMPANIONS: dict[Numbers, dict[str, str]] = {
+    (12, 8): {"HERMETIC_CUDNN_VERSION": "9.8.0"},
+    (13, 0): {"HERMETIC_CUDNN_VERSION": "9.12.0", "HERMETIC_NVSHMEM_VERSION": "3.3.20"},
+}
 
 
 def nvcc_accepts(cuda: Numbers, vendor: str, major: int) -> bool:
@@ -66,6 +81,20 @@ def first_cuda(capability: int) -> Numbers:
 
 def first_clang(capability: int) -> int:
     return _FIRST.get(capability, ((), 0))[1]
+
+
+def first_clang_for_cuda(cuda: Numbers) -> int:
+    return _FIRST_CLANG_FOR_CUDA_13 if cuda >= (13,) else 0
+
+
+def downloadable(series: Numbers) -> Numbers:
+    """The exact version under which a hermetic tree knows a series such as 12.8."""
+    return _DOWNLOADABLE.get(series, (*series, 0))
+
+
+def companions(cuda: Numbers) -> dict[str, str]:
+    reached = [release for release in _COMPANIONS if release <= cuda]
+    return _COMPANIONS[max(reached)] if reached else {}
 
 
 def dropped_by(cuda: Numbers, capability: int) -> bool:

@@ -6,6 +6,7 @@ import pytest
 
 from rig import append, write
 from rig.hosts import LINUX, clang, gcc, plan_for, variables, written
+from tfbackend import rcfile
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Python
 from tfbackend.host.python import named_python
@@ -72,7 +73,7 @@ def test_what_cannot_work_is_refused(tree, era, given, message):
 
 def test_opt_is_defined_always_and_enabled_on_request(tree):
     off, on = plan_for(tree()), plan_for(tree(), opt="true")
-    assert written(off, "build:opt") == ["--copt=-Wno-sign-compare", "--host_copt=-Wno-sign-compare"]
+    assert written(off, "build:opt") == ["--copt=-Wno-sign-compare"]
     assert "--config=opt" not in off.flags
     assert "--copt=-march=native" in on.flags
     assert "--copt=-mcpu=native" in plan_for(tree(), LINUX._replace(architecture="ppc64le"), opt="true").flags
@@ -120,6 +121,8 @@ def test_hermetic_python_is_told_the_version(tree):
         "3.14",
     )
     assert plan.tag == "cp314-cp314t-linux_x86_64"
+    assert "--@rules_python//python/config_settings:py_freethreaded=yes" in plan.flags
+    assert "py_freethreaded" not in plan_for(tree()).rc_text
 
 
 def test_host_python_trees_get_packages_from_a_stable_place(tree):
@@ -170,6 +173,7 @@ def test_a_host_compiler_turns_the_hermetic_one_off(tree):
         (clang(13), {"avxvnniint8", "avx512fp16"}),
         (clang(18), {"gnu-offsetof"}),
         (clang(19), {"c23-extensions"}),
+        (gcc(10), {"avxvnni=", "avx512amx", "avxvnniint8", "avx512fp16"}),
         (gcc(11), {"avxvnniint8", "avx512fp16"}),
         (gcc(12), {"avxvnniint8"}),
         (gcc(13), set()),
@@ -178,7 +182,9 @@ def test_a_host_compiler_turns_the_hermetic_one_off(tree):
 def test_workarounds_by_compiler_version(tree, compiler, expected):
     text = plan_for(tree("2.15"), LINUX._replace(compilers=(compiler,))).rc_text
     assert {
-        name for name in ("avxvnniint8", "avx512fp16", "gnu-offsetof", "c23-extensions") if name in text
+        name
+        for name in ("avxvnni=", "avx512amx", "avxvnniint8", "avx512fp16", "gnu-offsetof", "c23-extensions")
+        if name in text
     } == expected
 
 
@@ -207,12 +213,84 @@ def test_the_shell_does_not_reach_the_rc_or_the_repository_rules(tree):
 
 def test_another_cpu_changes_the_keys_only_of_native_builds(tree):
     def key(host, **given):
-        return variables(plan_for(tree("2.15"), host, **given))["TFBACKEND_TOOLCHAIN"]
+        return plan_for(tree("2.15"), host, **given).rc_text
 
     elsewhere = LINUX._replace(cpu="Skylake", compilers=(clang(17)._replace(native="skylake"),))
     assert key(LINUX) == key(elsewhere)
     assert key(LINUX, opt="true") != key(elsewhere, opt="true")
     assert key(LINUX, opt="true", opt_flags="-mavx2") == key(elsewhere, opt="true", opt_flags="-mavx2")
+    assert key(LINUX, opt_flags="-march=native") != key(elsewhere, opt_flags="-march=native")
+    assert key(LINUX, bazel_flags="--cxxopt=-mtune=native") != key(elsewhere, bazel_flags="--cxxopt=-mtune=native")
+
+
+@pytest.mark.parametrize(
+    ("flag", "reaches_tools"), [("--copt=-march=native", False), ("--host_copt=-march=native", True)]
+)
+def test_the_cpu_is_in_the_tools_keys_only_if_they_are_native_too(tree, flag, reaches_tools):
+    def for_tools(host):
+        return [each for each in written(plan_for(tree(), host, bazel_flags=flag)) if each.startswith("--host_")]
+
+    assert (for_tools(LINUX) != for_tools(LINUX._replace(cpu="Skylake"))) == reaches_tools
+
+
+def test_repeated_words_all_stay(tree):
+    plan = plan_for(tree(), opt="true", opt_flags="--param a=5 --param b=6")
+    assert written(plan, "build:opt") == ["--copt=--param", "--copt=a=5", "--copt=--param", "--copt=b=6"]
+
+
+@pytest.mark.parametrize("given", [{"dbg": "true", "mkl": "true"}, {"configs": "dbg mkl"}])
+def test_a_debug_build_stays_one_with_mkl(tree, given):
+    assert rcfile.values(plan_for(tree(), **given).flags, "compilation_mode")[-1] == "dbg"
+
+
+def test_openmp_may_export_what_it_lacks_where_lld_links(tree):
+    flag = "--linkopt=-Wl,--undefined-version"
+    assert flag in plan_for(tree(), mkl="true").flags
+    assert flag not in plan_for(tree()).flags
+    assert flag not in plan_for(tree(), mkl="true", compiler="gcc").flags
+
+
+def test_a_gcc_with_no_short_name_is_introduced_to_bazel(tree):
+    prefixed = gcc(12)._replace(path="/conda/bin/x86_64-conda-linux-gnu-gcc")
+    assert variables(plan_for(tree("2.10"), LINUX._replace(compilers=(prefixed,))))["BAZEL_COMPILER"] == "gcc"
+    assert "BAZEL_COMPILER" not in variables(plan_for(tree("2.10")))
+
+
+def test_repository_rules_get_the_actions_variables_from_bazel_9_too(tree):
+    flags = written(plan_for(tree("master"), system_libs="zlib"))
+    assert {"--repo_env=TF_SYSTEM_LIBS=zlib", "--repo_env=PATH=/usr/local/bin:/usr/bin:/bin"} <= set(flags)
+
+
+def test_a_workspace_like_jaxs_is_told_the_python(tree):
+    assert variables(plan_for(tree("jax")))["HERMETIC_PYTHON_VERSION"] == "3.11"
+    free_threaded = LINUX._replace(python=Python("/opt/python", (3, 14), "t"))
+    assert variables(plan_for(tree("jax"), free_threaded))["HERMETIC_PYTHON_VERSION"] == "3.14-ft"
+
+
+def test_the_trees_pip_hears_where_packages_are_and_nothing_else(tree):
+    environ = {"UV_DEFAULT_INDEX": "https://me:hunter2@index.test/", "PIP_CERT": "/c.pem", "PIP_CONSTRAINT": "/c.txt"}
+    plan = plan_for(tree(), environ=environ, download_mirror="https://mirror.test")
+    assert variables(plan)["RULES_PYTHON_PIP_ISOLATED"] == "0"
+    assert "hunter2" not in plan.rc_text
+    assert {name: value for name, value in plan.environment.items() if name.startswith("PIP_")} == {
+        "PIP_INDEX_URL": "https://me:hunter2@index.test/",
+        "PIP_EXTRA_INDEX_URL": "https://mirror.test/pypi.org/simple",
+        "PIP_CERT": "/c.pem",
+    }
+
+
+def test_the_contents_cache_stays_out_of_the_checkout(tree):
+    root, off = tree("master"), "--repo_contents_cache="
+    assert off in plan_for(root, state_dir=".state").flags
+    assert off in plan_for(root, bazel_flags="--repository_cache=downloads").flags
+    assert off in plan_for(root, offline="/bundle").flags
+    assert off not in plan_for(root).flags
+    assert off not in plan_for(root, state_dir=".state", bazel_version="8.2.1").flags
+
+
+def test_offline_blocks_the_registry_only_under_bzlmod(tree):
+    assert "block bcr.bazel.build\n" in plan_for(tree("master"), offline="true").files.values()
+    assert "downloader_config" not in plan_for(tree("2.21"), offline="true").rc_text
 
 
 def test_wheels_in_dist_are_kept_out_where_the_tree_has_a_switch(tree):

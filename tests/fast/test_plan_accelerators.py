@@ -107,3 +107,56 @@ def test_a_wrapper_that_runs_python_finds_one(tree, cli):
     cli("configure", "-Ccuda=true", "-Ccompiler=gcc")
     path = rcfile.variables(rcfile.expand(rcfile.parse((root / ".tf_configure.bazelrc").read_text())))["PATH"]
     assert tools.run("/usr/bin/env", "python", "-c", "print(6 * 7)", env={"PATH": path}) == "42\n"
+
+
+def versions(plan):
+    return [variables(plan)[f"HERMETIC_{name}_VERSION"] for name in ("CUDA", "CUDNN", "NVSHMEM")]
+
+
+@pytest.mark.parametrize(
+    ("era", "given"),
+    [
+        ("master", {"configs": "cuda13_version"}),
+        ("master", {"cuda_version": "13.0.0"}),
+        ("2.21", {"cuda_version": "13.0.0"}),
+    ],
+)
+def test_cuda_13_gets_its_own_libraries_and_no_clang_that_cannot_read_it(tree, era, given):
+    plan = plan_for(tree(era), cuda="true", **given)
+    assert versions(plan) == ["13.0.0", "9.12.0", "3.3.20"]
+    assert "sm_60" not in variables(plan)[CAPABILITIES]
+    assert plan.toolchain.gpu_compiler == "nvcc"
+
+
+@pytest.mark.parametrize(("major", "gpu_compiler"), [(21, "nvcc"), (22, "clang")])
+def test_the_first_clang_for_cuda_13(tree, major, gpu_compiler):
+    given = {"cuda": "true", "cuda_version": "13.0.0", "compute_capabilities": "8.6"}
+    named = plan_for(tree(), LINUX._replace(compilers=(clang(major),)), compiler="clang", **given)
+    hermetic = plan_for(tree(), bazel_flags=f"--repo_env=LLVM_VERSION={major}", **given)
+    assert named.toolchain.gpu_compiler == hermetic.toolchain.gpu_compiler == gpu_compiler
+
+
+def test_a_new_gpu_raises_the_trees_cuda_but_not_the_users(tree):
+    host = LINUX._replace(gpus=(120,))
+    assert versions(plan_for(tree(), host, cuda="true")) == ["12.8.1", "9.8.0", "3.2.5"]
+    assert versions(plan_for(tree(), host, cuda="true", cudnn_version="9.7.0"))[:2] == ["12.8.1", "9.7.0"]
+    assert versions(plan_for(tree(), host, cuda="true", cuda_version="12.5.1"))[0] == "12.5.1"
+    raw = "--repo_env=HERMETIC_CUDA_VERSION=12.6.0"
+    assert plan_for(tree(), host, cuda="true", bazel_flags=raw).toolchain.cuda_version == (12, 6, 0)
+
+
+@pytest.mark.parametrize(("toolkit", "version"), [((12, 4), "12.4.0"), ((12, 5), "12.5.1"), ((13, 0), "13.0.0")])
+def test_a_local_toolkit_sets_the_version_that_the_wheel_requires(tree, toolkit, version):
+    host = LINUX._replace(cuda=CudaToolkit("/cuda", toolkit))
+    assert versions(plan_for(tree(), host, cuda="true", cuda_path="/cuda"))[0] == version
+
+
+@pytest.mark.parametrize("era", ["2.21", "master"])
+def test_a_named_compiler_gets_the_cuda_toolchain_once(tree, era):
+    toolchains = rcfile.values(plan_for(tree(era), cuda="true", compiler="clang").flags, "crosstool_top")
+    assert toolchains == ["@local_config_cuda//crosstool:toolchain"]
+
+
+def test_capabilities_and_tmpdir_stay_out_of_the_cpu_compiles_keys(tree):
+    assert "action_env=TF_CUDA_COMPUTE" not in plan_for(tree("2.15"), LOCAL, cuda="true").rc_text
+    assert variables(plan_for(tree(), cuda="true", compiler="gcc"))["TMPDIR"] == ""

@@ -4,6 +4,7 @@ import pytest
 
 from rig import tools
 from rig.hosts import LINUX, MACOS, WINDOWS, plan_for, variables, written
+from tfbackend import rcfile
 from tfbackend.errors import BackendError
 from tfbackend.host.windows import first_msys_bash
 from tfbackend.plan.libraries import library_targets
@@ -36,6 +37,16 @@ def test_the_deployment_target_reaches_macos_alone(tree):
 def test_cuda_is_refused_where_it_does_not_exist(tree, host, message):
     with pytest.raises(BackendError, match=message):
         plan_for(tree(), host, cuda="true")
+
+
+def test_a_named_compiler_takes_the_place_of_xcodes(tree):
+    def toolchains(path):
+        host = MACOS._replace(compilers=(MACOS.compilers[0]._replace(path=path),))
+        flags = plan_for(tree(), host, compiler=path).flags
+        return {rcfile.values(flags, name)[-1] for name in ("crosstool_top", "host_crosstool_top")}
+
+    assert toolchains("/opt/homebrew/opt/llvm/bin/clang") == {"@local_config_cc//:toolchain"}
+    assert toolchains("/usr/bin/clang") == {"@local_config_apple_cc//:toolchain"}
 
 
 def test_power_links_with_gold(tree):

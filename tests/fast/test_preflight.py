@@ -1,6 +1,7 @@
 import collections
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ from rig.trees import PACKAGE
 from tfbackend.diagnose import preflight
 from tfbackend.diagnose.findings import Subject
 from tfbackend.host import gpus, resources
-from tfbackend.host.model import Python, Windows
+from tfbackend.host.model import CudaToolkit, Python, Windows
 from tfbackend.host.probes import Probes
 
 FULL_SIZE = {"tensorflow/core/kernels/BUILD": ""}
@@ -91,7 +92,9 @@ def test_a_crlf_packing_script_blocks(tree):
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({"compute_capabilities": "12.0"}, "error: Compute capability 12.0 needs CUDA 12.8"),
+        ({"compute_capabilities": "12.0"}, "ok: CUDA 12.8.1 with nvcc"),
+        ({"cuda_version": "13.0.0", "cuda_compiler": "clang"}, "error: The hermetic Clang 18"),
+        ({"compute_capabilities": "12.0", "cuda_version": "12.5.1"}, "error: Compute capability 12.0 needs CUDA 12.8"),
         ({"compute_capabilities": "3.5"}, "error: CUDA 12.5.1 no longer compiles"),
         (
             {"compute_capabilities": "12.0", "cuda_version": "12.8.0", "cuda_compiler": "clang"},
@@ -180,3 +183,56 @@ def test_the_toolkit_is_found_behind_a_script(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.delenv("CUDA_PATH", raising=False)
     assert gpus.cuda_toolkit(None, None) == (f"{tmp_path}/cuda", (12, 4))
+
+
+def test_every_name_of_a_compiler_gives_its_c_driver_under_a_name_that_bazel_knows(tree, cli):
+    tree()
+    plans = {json.loads(cli("plan", "--json", f"-Ccompiler={name}"))["bazelrc"] for name in ("gcc", "g++", "c++", "cc")}
+    (rc,) = plans
+    assert Path(rc.partition("--repo_env=CC=")[2].split()[0]).name.startswith("gcc")
+
+
+def test_a_wrapper_that_takes_c_for_cpp_blocks(tree, tmp_path, doctor):
+    tree()
+    write(tmp_path, {"mpicxx": '#!/bin/sh\nexec g++ "$@"\n'})
+    assert "compiles C files as C++" in doctor(f"compiler={tmp_path}/mpicxx")["compiler"]
+
+
+def test_flags_of_two_words_are_tried_whole(tree, doctor):
+    tree()
+    flags = "opt_flags=--param max-unroll-times=2 --param max-peel-times=2 -isystem external/x -O2"
+    assert not doctor("compiler=gcc", "opt=true", flags, code=0)["compiler"].startswith("error")
+
+
+def test_mkl_needs_perl(tree):
+    host = LINUX._replace(tool_folders={"perl": None})
+    assert "error" not in found("tools", plan_for(tree(), host))
+    assert "error: The build runs `perl`" in found("tools", plan_for(tree(), host, mkl="true"))
+
+
+def test_a_monolithic_wheel_draws_a_warning_except_on_windows(tree):
+    assert "warning: A monolithic wheel may fail on import" in found("linker", plan_for(tree(), monolithic="true"))
+    assert not found("linker", plan_for(tree(), WINDOWS))
+
+
+def test_a_local_cuda_must_be_laid_out_as_the_tree_expects(tree, tmp_path):
+    names = [f"lib{name}.so.12" for name in ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "cupti")]
+    toolkit = write(tmp_path / "cuda", {f"lib64/{name}": "" for name in names})
+    plan = plan_for(
+        tree(), LINUX._replace(cuda=CudaToolkit(str(toolkit), (12, 5))), cuda="true", cuda_path=str(toolkit)
+    )
+    assert "looks only in lib" in found("cuda", plan)
+    (toolkit / "lib").symlink_to("lib64")
+    assert "has no libcupti.so.*.*." in found("cuda", plan)
+    write(toolkit, {"lib/libcupti.so.2024.2.1": ""})
+    assert found("cuda", plan).startswith("ok")
+
+
+def test_clang_is_tried_on_the_local_toolkits_own_headers(tree, tmp_path):
+    files = {"bin/ptxas": "", "lib64/libcudart.so": "", "nvvm/libdevice/libdevice.10.bc": ""}
+    toolkit = write(
+        tmp_path / "cuda", files | {"include/cuda.h": "#define CUDA_VERSION 11080\n#error from the toolkit"}
+    )
+    compiler = gcc(16)._replace(path=tools.program("clang-16"), vendor="clang")
+    host = LINUX._replace(cuda=CudaToolkit(str(toolkit), (11, 8)), compilers=(compiler,))
+    assert f"{toolkit}/include/cuda.h" in found("cuda", plan_for(tree("2.15"), host, cuda="true"))

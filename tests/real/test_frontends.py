@@ -96,6 +96,26 @@ def test_a_tool_is_found_wherever_the_user_keeps_it(checkout, tmp_path):
     assert checkout.actions == 0
 
 
+def test_a_repository_rule_finds_a_tool_only_once_it_is_named(checkout, tmp_path):
+    rule = """
+def _needy(ctx):
+    result = ctx.execute(["rule-tool"])
+    if result.return_code:
+        fail(result.stderr)
+    ctx.file("said", result.stdout)
+    ctx.file("BUILD", 'exports_files(["said"])')
+
+needy = repository_rule(implementation = _needy)
+"""
+    checkout.write({"needy.bzl": rule})
+    checkout.append("WORKSPACE", 'load("//:needy.bzl", "needy")\nneedy(name = "needy")\n')
+    add_step(checkout, "cp $< $@", after=["@needy//:said"])
+    write(tmp_path, {"rule-tool": "#!/bin/sh\necho mine"})
+    path = {"PATH": f"{tmp_path}:{checkout.env['PATH']}"}
+    assert "name it in `tools`" in checkout.tfbackend("build", env=path, ok=False)
+    assert member(checkout.build(env=path, tools="rule-tool"), "minitf/step.txt") == "mine\n"
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_works_installed_away_from_its_checkout(checkout, tmp_path, source):
     origin = tools.own_wheel().as_uri()

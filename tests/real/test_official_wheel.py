@@ -11,7 +11,10 @@ from rig import EXAMPLES, tools, write
 from rig.checkout import Checkout
 from rig.trees import PACKAGE
 from tfbackend.artifacts import metadata
+from tfbackend.artifacts.linkage import trace
+from tfbackend.artifacts.wheel import open_wheel
 from tfbackend.files import remove
+from tfbackend.host.libraries import SystemLibraries
 from tfbackend.tree.frozen import Identity
 
 RELEASE = "2.21.0" if sys.version_info >= (3, 10) else "2.20.0"
@@ -77,6 +80,13 @@ def test_verify(payload):
         "GPUs: none",
     ):
         assert expected in said
+
+
+def test_the_official_gpu_wheel_lacks_no_library():
+    with open_wheel(tools.download(f"tensorflow=={RELEASE}")) as wheel:
+        linkage = trace(wheel, None, SystemLibraries([], []))
+    assert len(linkage.binaries) > 50
+    assert (linkage.missing, linkage.to_add) == ({}, {})
 
 
 @pytest.mark.parametrize("release", ["2.15.0", "2.18.0", RELEASE])

@@ -72,3 +72,14 @@ def test_prefetch_over_tls_then_build_elsewhere_with_no_network(fresh, tmp_path)
     said = second.tfbackend("build", env=bare, ok=False)
     assert "dependency: download is disabled" in said
     assert "tfbackend prefetch" in said
+
+
+def test_offline_keeps_bzlmod_from_its_registry(checkout):
+    checkout.write({"MODULE.bazel": 'bazel_dep(name = "absent", version = "1.0")\n'})
+    with servers.web(lambda _: None) as (url, asked):
+        flags = f"--enable_bzlmod --registry={url} --lockfile_mode=off"
+        checkout.tfbackend("build", bazel_flags=flags, ok=False)
+        assert asked
+        asked.clear()
+        assert "tfbackend prefetch" in checkout.tfbackend("build", bazel_flags=flags, offline="true", ok=False)
+    assert not asked

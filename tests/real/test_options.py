@@ -26,6 +26,7 @@ def test_each_option_changes_the_compiled_result(on_bazel, version):
     assert plain["features"] == ["cpu"]
     for option in ("mkl", "monolithic", "dbg"):
         assert checkout.compiled_with(checkout.build(**{option: "true"}))["features"] == ["cpu", option]
+    assert checkout.compiled_with(checkout.build(mkl="true", dbg="true"))["features"] == ["cpu", "mkl", "dbg"]
     cuda = checkout.compiled_with(checkout.build(cuda="true", compute_capabilities="8.6, 7.5", compiler="gcc"))
     assert cuda == {"features": ["cpu", "cuda"], "compute_capabilities": "sm_75,compute_86", "compiler": "gcc"}
     checkout.build(opt="true")

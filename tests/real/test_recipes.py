@@ -81,6 +81,7 @@ def test_the_legacy_script(on_bazel, version):
     assert checkout.wheel.name.startswith("mini_tf-0.1.0-")
     checkout.run(*checkout.PIP, "wheel", "-w", checkout.folder / "again", ".")
     assert checkout.actions == 0
+    assert "Cost: 0 of 3 compiles" in checkout.tfbackend("plan", "--cost")
 
 
 def test_a_wheel_for_a_python_too_old_to_run_us(checkout):
@@ -123,6 +124,7 @@ def test_a_vendored_xla(fresh):
     )
     workspace = (checkout.root / "WORKSPACE").read_text().partition("load(")[0]
     write(xla, {"WORKSPACE": workspace, "xla/BUILD": rules, "xla/tool.cc": "int main() {}"})
+    assert "Cost: 1 of 1 compiles" in checkout.tfbackend("plan", "--cost", "xla")
     assert "Built //xla/..." in checkout.tfbackend("build", "xla")
     assert "sandbox" in checkout.log.partition("processes:")[2]
     assert tools.run(xla / "bazel-bin/xla/tool") == ""

@@ -174,6 +174,19 @@ def add_step(checkout, command, *, name="step", after=()):
     replace(checkout.root / "minitf/BUILD", 'glob(["*.py"]) + [', f'glob(["*.py"]) + [":{name}", ')
 
 
+def add_tool(checkout):
+    """Make the wheel depend on a program that the build compiles for itself, and on a header that this writes."""
+    rules = """
+cc_binary(name = "tool", srcs = ["tool.cc"])
+genrule(name = "header", srcs = ["made.proto"], outs = ["made.h"], tools = [":tool"],
+        cmd = "$(location :tool) && cp $< $@")
+"""
+    checkout.append("minitf/BUILD", rules)
+    checkout.write({"minitf/tool.cc": "int main() {}\n", "minitf/made.proto": "// Made.\n"})
+    replace(checkout.root / "minitf/BUILD", 'hdrs = ["options.h"]', 'hdrs = ["options.h", "made.h"]')
+    checkout.append("minitf/options.cc", '#include "minitf/made.h"\n')
+
+
 def member(wheel: Path, name):
     with zipfile.ZipFile(wheel) as archive:
         return archive.read(name).decode()

@@ -38,15 +38,19 @@ def _by_script(version, bazel, configure, rc):
     }
 
 
-def _hermetic(version, bazel, command, configs):
+def _hermetic(version, bazel, command, configs, own_lines):
     rc = f"""build --enable_platform_specific_config
 build --repo_env=ML_WHEEL_TYPE="snapshot" --repo_env=USE_PYWRAP_RULES=True
-{command}:cuda --repo_env=HERMETIC_CUDA_VERSION="12.5.1"
+{command}:cuda12_version --repo_env=HERMETIC_CUDA_VERSION="12.5.1" --repo_env=HERMETIC_CUDNN_VERSION="9.3.0"
+{command}:cuda12_version --repo_env=HERMETIC_NVSHMEM_VERSION="3.2.5"
+{command}:cuda --config=cuda12_version
 {command}:cuda_clang --config=cuda --repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES="sm_60,sm_80,compute_90"
 {command}:cuda_nvcc --config=cuda
 {command}:windows --config=monolithic --config=clang_local --copt=/d2ReducedOptimizeHugeFunctions
-{command}:macos --config=clang_local
-{command}:rocm --config=clang_local
+{command}:macos --config=clang_local --config=apple-toolchain
+{command}:apple-toolchain --crosstool_top=@local_config_apple_cc//:toolchain
+{command}:apple-toolchain --host_crosstool_top=@local_config_apple_cc//:toolchain
+{own_lines}{command}:rocm --config=clang_local
 """
     return {
         "WORKSPACE": 'python_init_repositories(local_wheel_dist_folder = "dist")\n',
@@ -72,6 +76,15 @@ _RECENT_SCRIPT = _by_script(
     _LOCAL_CUDA + 'build:cuda_clang --config=tensorrt --repo_env=TF_CUDA_COMPUTE_CAPABILITIES="sm_50,compute_80"\n',
 ) | {"WORKSPACE": "python_version_repo", "requirements_lock_3_10.txt": "", "requirements_lock_3_11.txt": ""}
 
+_ONLY_IN_2_21 = """common --noenable_bzlmod
+build:cuda --crosstool_top=@local_config_cuda//crosstool:toolchain
+build:mkl --define=build_with_openmp=true -c opt
+"""
+_ONLY_ON_MASTER = """common:cuda13_version --repo_env=HERMETIC_CUDA_VERSION="13.0.0"
+common:cuda13_version --repo_env=HERMETIC_CUDNN_VERSION="9.12.0" --repo_env=HERMETIC_NVSHMEM_VERSION="3.3.20"
+common:cuda13_version --repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES="sm_75,compute_120"
+"""
+
 ERAS = {
     "1.15": _by_script(
         "1.15.0",
@@ -84,14 +97,18 @@ ERAS = {
     "2.15": _RECENT_SCRIPT,
     "2.16": _RECENT_SCRIPT
     | {f"{PACKAGE}/v2/BUILD": 'tf_wheel(name = "wheel")', f"{PACKAGE}/v2/setup.py": _setup("2.16.0")},
-    "2.21": _hermetic("2.21.0", "7.4.1", "build", ("mkl", "mkl_aarch64", "mkl_aarch64_threadpool")),
-    "master": _hermetic("2.23.0", "9.0.0", "common", ()),
+    "2.21": _hermetic("2.21.0", "7.4.1", "build", ("mkl_aarch64", "mkl_aarch64_threadpool"), _ONLY_IN_2_21),
+    "master": _hermetic("2.23.0", "9.0.0", "common", (), _ONLY_ON_MASTER),
     "xla": {
         "WORKSPACE": "",
         "xla/BUILD": "",
         ".bazelrc": _configs("cuda", "cuda_wheel", "nonccl")
         + "build:cuda_nvcc --config=cuda\nbuild:cuda_clang --config=cuda\n"
         + "try-import %workspace%/xla_configure.bazelrc\n",
+    },
+    "jax": {
+        "WORKSPACE": "python_init_repositories()",
+        **{f"build/requirements_lock_3_{name}.txt": "" for name in ("11", "14", "14_ft")},
     },
     "other": {"MODULE.bazel": "", ".bazelversion": "7.7.1"},
 }

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-import shutil
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.about import PACKAGE
-from tfbackend.artifacts.wheel import Wheel, finish_wheel
-from tfbackend.files import atomically
+from tfbackend.artifacts.wheel import Wheel, writing_wheel
 
 NOT_LIVE = "not-live.txt"
 _SOURCE_FOLDERS = (".", "src", "python")
@@ -63,17 +60,14 @@ def write_editable(wheel: Wheel, overlay: Overlay, path: Path) -> None:
             [*listing, *(f"{name}\tgenerated" for name in overlay.generated), ""]
         ),
     }
-    left_out, listed, rows = {*overlay.live, f"{wheel.dist_info}/RECORD"}, wheel.record(), []
+    left_out = {*overlay.live, f"{wheel.dist_info}/RECORD"}
     # Uncompressed, since the installer unpacks it at once.
-    with atomically(path) as scratch, zipfile.ZipFile(scratch, "w") as editable:
+    with writing_wheel(path, wheel.dist_info, compressed=False) as editable:
         for member in wheel.members():
             if member.filename not in left_out:
-                copy = zipfile.ZipInfo(member.filename, member.date_time)
-                copy.external_attr, copy.file_size = member.external_attr, member.file_size
-                with wheel.archive.open(member) as source, editable.open(copy, "w") as target:
-                    shutil.copyfileobj(source, target, 1 << 20)
-                rows.append(listed.get(member.filename, [member.filename, "", ""]))
-        finish_wheel(editable, wheel.dist_info, {name: text.encode() for name, text in added.items()}, rows)
+                editable.copy(wheel, member)
+        for name, text in added.items():
+            editable.add(name, text.encode())
 
 
 def _moved(source: bytes) -> bytes:

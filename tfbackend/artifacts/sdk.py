@@ -34,8 +34,8 @@ def wheel_sources(wheel: Wheel) -> Sources:
         name = posixpath.basename(below)
         if below.startswith("include/"):
             place = below
-        elif top.endswith(".libs"):
-            place = member.filename  # The libraries look for what auditwheel bundled in ../NAME.libs.
+        elif top.endswith(".libs") or (top.startswith("_solib_") and not name.startswith("libiomp")):
+            place = member.filename  # The libraries look for these in a folder beside their own.
         elif _LIBRARY.fullmatch(name) and (below == name or name.startswith("libiomp") or "tensorflow_cc." in name):
             place = _library_place(name)
         else:

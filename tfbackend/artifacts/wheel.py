@@ -8,18 +8,19 @@ import csv
 import hashlib
 import io
 import re
+import stat
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from packaging.tags import Tag, compatible_tags, cpython_tags, parse_tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from tfbackend.errors import BackendError
-from tfbackend.files import MAX_TEXT_BYTES, stays_inside
+from tfbackend.files import MAX_TEXT_BYTES, atomically, stays_inside
 from tfbackend.tree.frozen import Identity
 
 
@@ -109,22 +110,52 @@ def check_record(wheel: Wheel) -> int:
     return len(members)
 
 
-def finish_wheel(archive: zipfile.ZipFile, dist_info: str, files: Mapping[str, bytes], rows: list[list[str]]) -> None:
-    """Add these files, and a RECORD that lists them after the `rows` of those already written."""
-    record = io.StringIO()
-    writer = csv.writer(record, lineterminator="\n")
-    writer.writerows(rows)
-    for name, content in files.items():
-        archive.writestr(_readable(name), content)
-        writer.writerow([name, f"sha256={_record_digest(hashlib.sha256(content).digest())}", len(content)])
-    writer.writerow([f"{dist_info}/RECORD", "", ""])
-    archive.writestr(_readable(f"{dist_info}/RECORD"), record.getvalue())
+class WheelWriter:
+    """Writes members in blocks, since one library can be a gigabyte, and lists each in RECORD."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self.rows: list[tuple[str, str, int | str]] = []
+
+    def copy(self, wheel: Wheel, member: zipfile.ZipInfo) -> None:
+        entry = zipfile.ZipInfo(member.filename, member.date_time)
+        entry.external_attr, entry.file_size = member.external_attr, member.file_size
+        with wheel.archive.open(member) as source:
+            self._write(entry, source)
+
+    def add_program(self, name: str, path: Path) -> None:
+        with path.open("rb") as source:
+            self._write(_entry(name, 0o755, path.stat().st_size), source)
+
+    def add(self, name: str, content: bytes) -> None:
+        self._write(_entry(name, 0o644, len(content)), io.BytesIO(content))
+
+    def _write(self, entry: zipfile.ZipInfo, source: IO[bytes]) -> None:
+        entry.compress_type = self._archive.compression
+        digest = hashlib.sha256()
+        with self._archive.open(entry, "w") as target:
+            while block := source.read(1 << 20):
+                digest.update(block)
+                target.write(block)
+        self.rows.append((entry.filename, f"sha256={_record_digest(digest.digest())}", entry.file_size))
 
 
-def _readable(name: str) -> zipfile.ZipInfo:
-    member = zipfile.ZipInfo(name)
-    member.external_attr = 0o100644 << 16
-    return member
+@contextlib.contextmanager
+def writing_wheel(path: Path, dist_info: str, *, compressed: bool) -> Iterator[WheelWriter]:
+    """A new wheel, which gets its RECORD and its name when the block ends."""
+    compression = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
+    with atomically(path) as scratch, zipfile.ZipFile(scratch, "w", compression) as archive:
+        writer = WheelWriter(archive)
+        yield writer
+        record = io.StringIO()
+        csv.writer(record, lineterminator="\n").writerows([*writer.rows, (f"{dist_info}/RECORD", "", "")])
+        writer.add(f"{dist_info}/RECORD", record.getvalue().encode())
+
+
+def _entry(name: str, mode: int, size: int) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)
+    entry.external_attr, entry.file_size = (stat.S_IFREG | mode) << 16, size
+    return entry
 
 
 def _record_digest(digest: bytes) -> str:

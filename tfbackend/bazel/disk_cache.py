@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import time
 from pathlib import Path
@@ -41,7 +42,14 @@ def trim(folder: Path, limit: int) -> int:
             break
         Path(path).unlink(missing_ok=True)
         freed += size
+    if freed:
+        (folder / _TAG).touch()
     return freed
+
+
+def whole_since(folder: Path) -> float:
+    """The time from which the cache has lost nothing. That cannot be known of one that others may trim."""
+    return (folder / _TAG).stat().st_mtime if is_ours(folder) else math.inf
 
 
 class HitCounter:

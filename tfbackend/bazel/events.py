@@ -23,6 +23,12 @@ class Built(NamedTuple):
     outputs: list[Output]
     execution_root: Path | None
 
+    @property
+    def bazel_bin(self) -> Path | None:
+        """The folder that the `bazel-bin` link would lead to."""
+        generated = (output for output in self.outputs if "bazel-out" in output.path.parts)
+        return next((output.path.parents[output.name.count("/")] for output in generated), None)
+
 
 def read_events(path: Path) -> Built:
     try:

@@ -90,7 +90,8 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     command(in_a_checkout.init).add_argument("--vendor", action="store_true", help="copy tfbackend into the checkout")
-    command(in_a_checkout.plan, json=True, goal=True)
+    plan = command(in_a_checkout.plan, json=True, goal=True)
+    plan.add_argument("--cost", action="store_true", help="have Bazel analyse, and count the compiles that would run")
     command(in_a_checkout.doctor, json=True, goal=True)
     command(in_a_checkout.configure, goal=True)
     build = command(in_a_checkout.build, goal=True)

@@ -12,6 +12,7 @@ from tfbackend import console
 from tfbackend.errors import BackendError
 from tfbackend.pipeline import building, container, libraries
 from tfbackend.pipeline import configure as configuring
+from tfbackend.pipeline import cost as costing
 from tfbackend.pipeline.initialise import initialise
 from tfbackend.pipeline.job import Job
 from tfbackend.pipeline.prefetch import prefetch as gather
@@ -33,16 +34,19 @@ def init(arguments: Namespace) -> None:
 
 
 def plan(arguments: Namespace) -> int | None:
-    """Show what a build would do. It changes nothing and needs no Bazel."""
+    """Show what a build would do. It changes nothing, and needs no Bazel without --cost."""
     job = _job(arguments)
     if job.settings.container:
         return _ask_in_container(job, arguments)
     made, shown = job.plan, job.settings.shown()
-    command = build_command(made, [job.settings.bazel or "bazel"], _targets(job, arguments))
+    targets = _targets(job, arguments)
+    command = build_command(made, [job.settings.bazel or "bazel"], targets)
+    cost = costing.estimate(job, targets) if arguments.cost else None
     if arguments.json:
         settings = {name: {"value": value, "source": job.settings.origins[name]} for name, value in shown.items()}
         rc = {"bazelrc": made.rc_text, "bazelrc_path": str(made.rc_path)}
-        print(json.dumps({"wheel": made.wheel, "command": command, **rc, "settings": settings}, indent=2))
+        report = {"wheel": made.wheel, "command": command, **rc, "settings": settings}
+        print(json.dumps(report | ({"cost": cost._asdict()} if cost else {}), indent=2))
         return None
     print(f"Wheel:    {made.wheel or 'not known before a build'}")
     print(f"Compiler: {'hermetic' if made.toolchain.hermetic else made.toolchain.compiler or 'none found'}")
@@ -51,6 +55,11 @@ def plan(arguments: Namespace) -> int | None:
     for name, value in shown.items():
         print(f"  {name} = {json.dumps(value)}  (from {job.settings.origins[name]})")
     print(f"\n{made.rc_path}:\n{made.rc_text}", end="")
+    if cost:
+        print(f"\nCost: {cost.to_run:,} of {cost.compiles:,} compiles would run.")
+        for reason in cost.because:
+            print(f"  - {reason}")
+        print(costing.NOT_COUNTED)
     return None
 
 
@@ -130,9 +139,8 @@ def _targets(job: Job, arguments: Namespace) -> list[str]:
 
 
 def _ask_in_container(job: Job, arguments: Namespace) -> int:
-    result = container.ask_in_container(
-        job, [arguments.command, *_goal(arguments), *["--json"] * vars(arguments).get("json", 0)]
-    )
+    switches = [f"--{name}" for name in ("json", "cost") if vars(arguments).get(name)]
+    result = container.ask_in_container(job, [arguments.command, *_goal(arguments), *switches])
     sys.stdout.write(result.stdout)
     console.relay(result.stderr)
     return 0 if result.ok else 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfbackend import rcfile
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
@@ -19,6 +19,7 @@ _PROGRAM = (
     "#include <atomic>\n#include <sstream>\n#if __cplusplus >= 201703L\n#include <string_view>\n#endif\n"
     'int main() { std::atomic<int> zero{0}; std::ostringstream text; text << zero; return text.str() != "0"; }\n',
 )
+_C_PROGRAM = ("trial.c", "int class;\n")
 _INSTRUCTION_SETS = (
     "SSE4_2",
     "AVX",
@@ -65,6 +66,11 @@ def check_compiler(subject: Subject) -> Iterator[Finding]:
 def check_linker(subject: Subject) -> Iterator[Finding]:
     plan = subject.plan
     compiler, flags = plan.toolchain.compiler, _compile_flags(plan)
+    if _is_monolithic_by_choice(plan):
+        yield risky(
+            "A monolithic wheel may fail on import, with kernels that are registered twice (tensorflow issue 60052).",
+            "Turn `monolithic` off, unless you want only the C and C++ libraries. `tfbackend verify` tries a wheel.",
+        )
     if compiler is None or plan.facts.host.system == "windows" or not _compiles(subject, compiler, flags)[0]:
         return
     linking = [flag for flag in rcfile.values(plan.flags, "linkopt") if _SELF_CONTAINED.fullmatch(flag)]
@@ -87,6 +93,12 @@ def check_linker(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def _is_monolithic_by_choice(plan: Plan) -> bool:
+    """Windows builds are always monolithic, and work."""
+    facts = plan.facts
+    return "--config=monolithic" in plan.flags and facts.tree.kind == "tensorflow" and facts.host.system != "windows"
+
+
 def _compile_flags(plan: Plan) -> list[str]:
     given = rcfile.values(plan.flags, "copt") + rcfile.values(plan.flags, "cxxopt")
     chosen = plan.facts.settings.opt_flags
@@ -94,8 +106,20 @@ def _compile_flags(plan: Plan) -> list[str]:
     dialect = (
         ["-std=c++17"] if plan.facts.tree.kind != "other" and not (1,) <= plan.facts.tree.release < (2, 10) else []
     )
-    standalone = (flag for flag in given if _SELF_CONTAINED.fullmatch(flag) or (flag in chosen and "/" not in flag))
+    standalone = [flag for flag in given if _SELF_CONTAINED.fullmatch(flag) and flag not in chosen]
+    if "--config=opt" in plan.flags:
+        standalone += _without_paths(chosen)
     return [*dialect, *standalone]
+
+
+def _without_paths(flags: Sequence[str]) -> list[str]:
+    """Flags less those that name a file, whether in the same word or in the next, as in `-isystem a/b`."""
+    kept = []
+    for flag, following in zip(flags, [*flags[1:], ""]):
+        takes_path = "/" in following and not following.startswith("-")
+        if not takes_path and ("/" not in flag or _SELF_CONTAINED.fullmatch(flag)):
+            kept.append(flag)
+    return kept
 
 
 def _compiles(subject: Subject, compiler: Compiler, flags: list[str]) -> tuple[bool, str]:
@@ -113,6 +137,12 @@ def _try_compiling(subject: Subject, compiler: Compiler) -> Iterator[Finding]:
             "Correct `opt_flags` or `bazel_flags`, or name a newer `compiler`."
             if flags_at_fault
             else "Install its C++ library (on Debian: g++ and libstdc++-N-dev), or name a newer `compiler`.",
+        )
+        return
+    if not attempt(subject, _C_PROGRAM, [compiler.path, "-fsyntax-only", _C_PROGRAM[0]]).ok:
+        yield fatal(
+            f"{compiler} compiles C files as C++, and Bazel gives it both kinds.",
+            "Name its C driver in `compiler`, such as gcc for g++ or mpicc for mpicxx.",
         )
         return
     yield fine(f"{compiler} compiles C++.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,11 +12,19 @@ from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
 from tfbackend.diagnose.trial_compile import attempt
 from tfbackend.host.detect import DEFAULT_ROCM
 from tfbackend.plan.model import Plan
+from tfbackend.plan.toolchain import first_able_clang, hermetic_clang
 from tfbackend.releases import tested_configuration
 from tfbackend.settings.kinds import Capability
 from tfbackend.versions import dotted, numbers
 
 _KERNEL = ("trial.cu", "__attribute__((global)) void kernel() {}\n")
+_CUDA_LIBRARIES = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
+_LIBRARIES = {
+    # The rule for CUPTI reads a version from the long form of its name, such as libcupti.so.2024.2.1.
+    "cuda_path": [*(f"lib{name}.so.*" for name in _CUDA_LIBRARIES), "libcupti.so.*.*"],
+    "cudnn_path": ["libcudnn.so.*"],
+    "nccl_path": ["libnccl.so.*"],
+}
 _OLDER_COMPILER = "Install an older GCC, which is then chosen, or name it in `compiler`. Or use a newer CUDA."
 
 
@@ -27,6 +36,8 @@ def check_cuda(subject: Subject) -> Iterator[Finding]:
     findings = [*_toolkit(plan), *(finding for each in toolchain.capabilities for finding in _capability(plan, each))]
     if not any(finding.level == "error" for finding in findings):
         findings += _clang(subject) if toolchain.gpu_compiler == "clang" else _nvcc(subject)
+    if plan.facts.tree.hermetic_cuda and _is_local(plan) and plan.facts.host.cuda:
+        findings += _layout("cuda_path", Path(plan.facts.host.cuda.path))
     listed = ", ".join(each.dotted for each in toolchain.capabilities)
     yield from findings or [fine(f"CUDA {dotted(toolchain.cuda_version)} with {toolchain.gpu_compiler}, for {listed}.")]
 
@@ -51,6 +62,8 @@ def _toolkit(plan: Plan) -> Iterator[Finding]:
     for name in ("cudnn_path", "nccl_path"):
         if getattr(settings, name) and not getattr(settings, name).is_dir():
             yield fatal(f"`{name}` is {getattr(settings, name)}, which is not a folder.", "Correct it.")
+        elif getattr(settings, name) and plan.facts.tree.hermetic_cuda:
+            yield from _layout(name, getattr(settings, name))
     if not _is_local(plan):
         for name in ("cuda_version", "cudnn_version"):
             if 0 < len(numbers(getattr(settings, name) or "")) < 3:
@@ -83,6 +96,21 @@ def _toolkit(plan: Plan) -> Iterator[Finding]:
         )
 
 
+def _layout(setting: str, folder: Path) -> Iterator[Finding]:
+    """A hermetic tree takes a local copy only if it is laid out as NVIDIA's archives are, with all libraries in lib."""
+    instead = f"Or remove `{setting}`, and the tree downloads its own."
+    if not (folder / "lib").is_dir() and (folder / "lib64").is_dir():
+        yield fatal(
+            f"`{setting}` is {folder}, which has lib64, but this tree looks only in lib.",
+            f"Link the one to the other: `ln -s lib64 {shlex.quote(str(folder / 'lib'))}`. {instead}",
+        )
+    elif missing := [pattern for pattern in _LIBRARIES[setting] if not any(folder.glob(f"lib/{pattern}"))]:
+        yield fatal(
+            f"`{setting}` is {folder}, whose lib folder has no {', '.join(missing)}.",
+            f"Install or link them there. NVIDIA's installer keeps CUPTI apart, in extras/CUPTI. {instead}",
+        )
+
+
 def _has_cudnn(folder: str) -> bool:
     return any(any(Path(folder).glob(pattern)) for pattern in ("include/cudnn*.h", "include/*/cudnn*.h"))
 
@@ -104,23 +132,31 @@ def _capability(plan: Plan, capability: Capability) -> Iterator[Finding]:
 
 
 def _clang(subject: Subject) -> Iterator[Finding]:
-    compiler = subject.plan.toolchain.compiler
-    for each in subject.plan.toolchain.capabilities:
-        cure = (
-            f'Set cuda_compiler = "nvcc", or name Clang {cuda_support.first_clang(each.number)} or newer in `compiler`.'
-        )
-        if compiler:
-            flags = [
-                "--cuda-device-only",
-                "-nocudainc",
-                "-nocudalib",
-                f"--cuda-gpu-arch=sm_{each.number}{each.variant}",
-            ]
-            result = attempt(subject, _KERNEL, [compiler.path, *flags, "-fsyntax-only", _KERNEL[0]])
-            if not result.ok:
-                yield fatal(f"{compiler} cannot compile for compute capability {each.dotted}.\n{result.tail}", cure)
-        elif cuda_support.first_clang(each.number) > cuda_support.HERMETIC_CLANG:
-            yield fatal(f"The hermetic Clang {cuda_support.HERMETIC_CLANG} cannot compile for {each.dotted}.", cure)
+    plan = subject.plan
+    toolchain, toolkit = plan.toolchain, plan.facts.host.cuda
+    compiler, cuda = toolchain.compiler, toolchain.cuda_version
+    needed = first_able_clang(cuda, toolchain.capabilities)
+    cure = f'Set cuda_compiler = "nvcc", or name Clang {needed} or newer in `compiler`.'
+    if compiler is None:
+        if needed > hermetic_clang(plan.facts):
+            listed = ", ".join(each.dotted for each in toolchain.capabilities)
+            clang = f"The hermetic Clang {hermetic_clang(plan.facts)}"
+            yield fatal(f"{clang} cannot compile for {listed} with CUDA {dotted(cuda)}.", cure)
+        return
+    if toolkit and _is_local(plan):
+        headers = [f"--cuda-path={toolkit.path}", "-Wno-unknown-cuda-version"]
+    elif compiler.major < cuda_support.first_clang_for_cuda(cuda):
+        yield fatal(f"{compiler} cannot compile against the headers of CUDA {dotted(cuda)}.", cure)
+        return
+    else:
+        headers = ["-nocudainc"]  # They have yet to be downloaded.
+    for each in toolchain.capabilities:
+        flags = ["--cuda-device-only", *headers, "-nocudalib", f"--cuda-gpu-arch=sm_{each.number}{each.variant}"]
+        result = attempt(subject, _KERNEL, [compiler.path, *flags, "-fsyntax-only", _KERNEL[0]])
+        if not result.ok:
+            wanted = f"compute capability {each.dotted} with CUDA {dotted(cuda)}"
+            yield fatal(f"{compiler} cannot compile for {wanted}.\n{result.tail}", cure)
+            return
 
 
 def _nvcc(subject: Subject) -> Iterator[Finding]:

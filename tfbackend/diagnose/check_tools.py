@@ -11,6 +11,7 @@ from tfbackend.bazel.installed import DEFAULT_VERSION, download_refusal, satisfi
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
 from tfbackend.host.tools import in_folders
 from tfbackend.plan.environment import action_path
+from tfbackend.plan.python import hermetic_name
 from tfbackend.plan.tools import OPTIONAL, needed_programs
 from tfbackend.releases import tested_configuration
 from tfbackend.tree.recipe import PIP_PACKAGE
@@ -44,7 +45,7 @@ def check_bazel(subject: Subject) -> Iterator[Finding]:
 
 def check_python(subject: Subject) -> Iterator[Finding]:
     tree, host = subject.plan.facts.tree, subject.plan.facts.host
-    python, name = host.python, host.python.hermetic_name
+    python, name = host.python, hermetic_name(subject.plan.facts)
     tested = tested_configuration(tree.release, host.system) if tree.host_python else None
     if tree.python_locks and name not in tree.python_locks and not host.environ.get("HERMETIC_REQUIREMENTS_LOCK"):
         yield fatal(

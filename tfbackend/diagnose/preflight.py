@@ -8,6 +8,7 @@ from tfbackend import console
 from tfbackend.diagnose import check_compiler, check_gpu, check_machine, check_tools
 from tfbackend.diagnose.findings import Finding, Subject
 from tfbackend.errors import BackendError, nearest, raise_together
+from tfbackend.settings.model import Settings
 
 CHECKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
     "bazel": check_tools.check_bazel,
@@ -23,17 +24,23 @@ CHECKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
     "xcode": check_machine.check_xcode,
     "windows": check_machine.check_windows,
 }
+LIBRARIES = "libraries"  # The one check that comes after the build.
+
+
+def is_skipped(check: str, settings: Settings) -> bool:
+    return any(name.lower() in (check, "all") for name in settings.skip_checks)
 
 
 def examine(subject: Subject) -> list[Finding]:
-    skipped = {name.lower() for name in subject.plan.facts.settings.skip_checks}
+    settings = subject.plan.facts.settings
+    known = [*CHECKS, LIBRARIES]
     raise_together(
-        f"`skip_checks` has `{name}`, which is not a check. {nearest(name, CHECKS)}"
-        for name in sorted(skipped - {"all", *CHECKS})
+        f"`skip_checks` has `{name}`, which is not a check. {nearest(name, known)}"
+        for name in sorted({name.lower() for name in settings.skip_checks} - {"all", *known})
     )
     findings = []
     for name, check in CHECKS.items():
-        found = [] if skipped & {name, "all"} else [finding._replace(check=name) for finding in check(subject)]
+        found = [] if is_skipped(name, settings) else [finding._replace(check=name) for finding in check(subject)]
         findings += [finding for finding in found if finding.level != "ok"] or found
     return findings
 

@@ -16,6 +16,7 @@ from tfbackend.host.probes import Probes
 from tfbackend.host.programs import find_program, real_path
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
+_C_DRIVERS = {"clang++": "clang", "g++": "gcc", "c++": "cc"}
 _OFF_PATH = ("/usr/lib/llvm-*/bin/clang", "C:/Program Files/LLVM/bin/clang.exe")
 
 
@@ -26,7 +27,7 @@ def installed_compilers(probes: Probes, cpu: str) -> tuple[Compiler, ...]:
             names += sorted(name for name in os.listdir(folder) if re.fullmatch(r"(gcc|clang)-\d+", name))
     programs = [_behind_launchers(name) for name in dict.fromkeys(names)]
     programs += [path for pattern in _OFF_PATH for path in sorted(glob.glob(pattern))]
-    paths = dict.fromkeys(real_path(program) for program in programs if program)
+    paths = dict.fromkeys(_c_driver(program) for program in programs if program)
     return tuple(filter(None, (_describe(path, probes, cpu) for path in paths)))
 
 
@@ -39,8 +40,21 @@ def named_compilers(name: str, root: Path, probes: Probes, cpu: str) -> tuple[Co
     program = find_program(rest.strip() if Path(launcher).name in _LAUNCHERS else name, root)
     if program and _is_launcher(program):
         program = _behind_launchers(Path(program).name)
-    described = _describe(real_path(program), probes, cpu) if program else None
+    described = _describe(_c_driver(program), probes, cpu) if program else None
     return (described,) if described else ()
+
+
+def _c_driver(program: str) -> str:
+    """The one path under which Bazel gets this compiler, however it was named: its C driver, with links resolved."""
+    real = Path(real_path(program))
+    for cpp_driver, c_driver in _C_DRIVERS.items():
+        beside = real.with_name(real.name.replace(cpp_driver, c_driver))
+        if beside != real and beside.is_file():
+            real = Path(real_path(str(beside)))
+            break
+    # Bazel tells GCC by a name that starts with gcc, which x86_64-linux-gnu-gcc-12 hides and its link gcc-12 shows.
+    short = real.with_name(re.sub(r".*-(?=gcc)", "", real.name))
+    return (short if short.exists() and short.samefile(real) else real).as_posix()
 
 
 def _is_launcher(program: str) -> bool:

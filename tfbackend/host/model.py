@@ -25,8 +25,12 @@ class Python(NamedTuple):
         return self.tag + self.abi_flags
 
     @property
+    def free_threaded(self) -> bool:
+        return "t" in self.abi_flags
+
+    @property
     def hermetic_name(self) -> str:
-        return dotted(self.version) + ("-freethreaded" if "t" in self.abi_flags else "")
+        return dotted(self.version) + ("-freethreaded" if self.free_threaded else "")
 
 
 class Compiler(NamedTuple):

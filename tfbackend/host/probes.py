@@ -24,10 +24,17 @@ class Probes:
             with contextlib.suppress(OSError, ValueError, TypeError):
                 self._answers = dict(json.loads(path.read_bytes()))
 
-    def recall(self, question: tuple[object, ...], ask: Callable[[], Any]) -> Any:
-        """Only true answers are kept: a failure is asked about again, as the user may have mended it."""
+    def recall(
+        self, question: tuple[object, ...], ask: Callable[[], Any], *, holds: Callable[[Any], bool] = bool
+    ) -> Any:
+        """The remembered answer if it still `holds`, or else a new one.
+
+        Only true answers are kept: a failure is asked about again, as the user may have mended it.
+        """
         key = short_hash(VERSION, *question)
-        answer = self._answers.get(key) or ask()
+        answer = self._answers.get(key)
+        if not (answer and holds(answer)):
+            answer = ask()
         if answer:
             self._answers[key] = answer
         return answer

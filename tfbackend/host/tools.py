@@ -41,7 +41,7 @@ def locate_tools(
                 beside = in_folders(name, [os.path.dirname(python)])
                 folders[name] = (Path(python).parent if beside else state.tools).as_posix()
         elif name in named or not in_folders(name, SYSTEM_PATH):
-            program = _on_users_path(name, root)
+            program = on_users_path(name, root)
             folder = program and Path(program).parent
             folders[name] = (state.tools if _is_temporary(folder) else folder).as_posix() if folder else None
     return folders
@@ -50,7 +50,7 @@ def locate_tools(
 def keep_tools(folders: Mapping[str, str | None], root: Path, state: State, python: str) -> None:
     found = {name: folder for name, folder in folders.items() if folder}
     for name, folder in found.items():
-        program = python if name in _PYTHONS else _on_users_path(name, root)
+        program = python if name in _PYTHONS else on_users_path(name, root)
         if program and Path(folder) == state.tools and not in_folders(Path(name).name, [folder]):
             with atomically(state.tools / Path(name).name) as scratch:
                 (os.symlink if name in _PYTHONS else shutil.copy)(program, scratch)
@@ -64,7 +64,7 @@ def _remembered(state: State) -> dict[str, str]:
     return {}
 
 
-def _on_users_path(name: str, root: Path) -> str | None:
+def on_users_path(name: str, root: Path) -> str | None:
     return find_program(name, root) or in_folders(name, [sysconfig.get_path("scripts")])
 
 

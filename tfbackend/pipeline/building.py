@@ -20,7 +20,7 @@ from tfbackend.pipeline.records import recording
 from tfbackend.pipeline.runner import Runner
 from tfbackend.pipeline.turns import checkout_turn, machine_turn
 from tfbackend.plan import caches
-from tfbackend.tree.listing import git
+from tfbackend.tree.listing import head_commit
 
 
 def findings(job: Job) -> list[Finding]:
@@ -38,7 +38,8 @@ def building(job: Job, goal: str) -> Iterator[Runner]:
             job.look_again()
         progress, cache = Progress(), caches.disk_cache(job.settings, job.state)
         hits = disk_cache.HitCounter(cache) if cache and console.has_terminal() else None
-        with recording(job.state, **_description(job, goal)) as record:
+        commit = head_commit(job.tree.root)
+        with recording(job.state, **_description(job, goal, commit)) as record:
 
             def describe() -> str:
                 status = progress.describe(hits.count() if hits else None)
@@ -48,14 +49,19 @@ def building(job: Job, goal: str) -> Iterator[Runner]:
             console.say(f"Building {goal}. Log: {record.log}")
             try:
                 with console.live_status(describe):
-                    bazel = job.bazel or download_bazel(job)
-                    if prefix := conda.prefix_of(bazel.program):
-                        conda.refresh_dates(prefix)
+                    bazel = ready_bazel(job)
                     configure(job)
-                    yield Runner(job.plan, bazel, record, progress)
+                    yield Runner(job.plan, bazel, record, progress, commit)
             finally:
                 record.update(actions_run=progress.executed, cache_hits=progress.cache_hits)
                 _tidy(job, progress)
+
+
+def ready_bazel(job: Job) -> installed.Bazel:
+    bazel = job.bazel or download_bazel(job)
+    if prefix := conda.prefix_of(bazel.program):
+        conda.refresh_dates(prefix)
+    return bazel
 
 
 def download_bazel(job: Job) -> installed.Bazel:
@@ -80,13 +86,13 @@ def summarise(runner: Runner, result: object) -> None:
         console.warn("It is built for this CPU, and may stop with an illegal instruction on another.")
 
 
-def _description(job: Job, goal: str) -> dict[str, Any]:
+def _description(job: Job, goal: str, commit: str | None) -> dict[str, Any]:
     plan = job.plan
     return {
         "tfbackend": VERSION,
         "goal": goal,
         "checkout": str(job.tree.root),
-        "commit": (git(job.tree.root, "rev-parse", "HEAD") or "").strip() or None,
+        "commit": commit,
         "settings": job.settings.shown(),
         "compiler": "hermetic" if plan.toolchain.hermetic else str(plan.toolchain.compiler or "none"),
         "cpu_flags": [flag for flag in rcfile.values(plan.flags, "copt") if flag.startswith(("-m", "/arch"))],

@@ -28,9 +28,15 @@ def foreign_rc(job: Job) -> BackendError | None:
 
 
 def configure(job: Job) -> None:
-    plan, settings = job.plan, job.settings
     if foreign := foreign_rc(job):
         raise foreign
+    prepare(job)
+    write_if_changed(job.plan.rc_path, job.plan.files[job.plan.rc_path])
+
+
+def prepare(job: Job) -> None:
+    """Make the folders, files and environments that the rc refers to."""
+    plan, settings = job.plan, job.settings
     job.state.create()
     keep_tools(plan.facts.host.tool_folders, job.checkout, job.state, plan.facts.host.python.executable)
     if folder := caches.disk_cache(settings, job.state):
@@ -44,5 +50,6 @@ def configure(job: Job) -> None:
 
         environment(folder, plan.facts.host.python.executable, settings, job.tree.build_packages)
     for path, text in plan.files.items():
-        write_if_changed(path, text, executable=path == remote.helper(plan.facts)[0])
+        if path != plan.rc_path:
+            write_if_changed(path, text, executable=path == remote.helper(plan.facts)[0])
     job.probes.save()

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import shutil
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from tfbackend import about
-from tfbackend.artifacts.wheel import finish_wheel
+from tfbackend.artifacts.wheel import writing_wheel
 from tfbackend.bazel import conda, server
 from tfbackend.bazel.installed import PROGRAM, stored
 from tfbackend.bundle import Bundle
 from tfbackend.errors import BackendError
-from tfbackend.files import atomically, remove
+from tfbackend.files import atomically, remove, write_if_changed
 from tfbackend.host.python import running_python
+from tfbackend.machine_names import this_system
 from tfbackend.pipeline.building import building, summarise
 from tfbackend.pipeline.environments import pip, python_with_pip
 from tfbackend.pipeline.job import Job
 from tfbackend.pipeline.portable_bazel import portable_bazel
 from tfbackend.pipeline.requirements import AUDITWHEEL, PATCHELF
 from tfbackend.pipeline.runner import Runner
-from tfbackend.plan.downloads import offline_options
+from tfbackend.plan.downloads import cache_in, offline_options, registry_block
+from tfbackend.plan.python import hermetic_name
 
 
 def prefetch(job: Job, folder: Path, targets: Sequence[str]) -> None:
@@ -33,12 +34,15 @@ def prefetch(job: Job, folder: Path, targets: Sequence[str]) -> None:
     with building(job, f"a prefetch into {bundle.root}") as runner:
         if not bundle.manifest.exists():
             bundle.mark(complete=False)
-        _analyse(runner, targets, [f"--repository_cache={bundle.downloads}"])
+        facts = runner.plan.facts
+        _analyse(runner, targets, [option.flag for option in cache_in(bundle, facts.bazel)])
         runner.progress.begin("gathering Bazel and Python packages")
         _copy_bazel(job, bundle)
         _download_packages(job, bundle)
         try:
-            _analyse(runner, targets, [option.flag for option in offline_options(bundle, runner.plan.facts.bazel)])
+            if rules := registry_block(facts):
+                write_if_changed(*rules)
+            _analyse(runner, targets, [option.flag for option in offline_options(facts, bundle)])
         except BackendError as error:
             raise BackendError(
                 f"The prefetched folder is not enough to build offline.\n{error.problem}",
@@ -52,7 +56,7 @@ def _analyse(runner: Runner, targets: Sequence[str], flags: Sequence[str]) -> No
     """In a new output base, since a repository that is already unpacked would not be downloaded."""
     base = runner.plan.facts.state.outputs / "prefetch"
     try:
-        runner.build(
+        runner.run(
             targets,
             "--nobuild",
             "--experimental_convenience_symlinks=ignore",
@@ -83,13 +87,13 @@ def _download_packages(job: Job, bundle: Bundle) -> None:
     ours = [
         *about.REQUIREMENTS,
         "flit_core",
-        *[PATCHELF] * (PATCHELF in job.programs),
+        *[PATCHELF] * (this_system() == "linux"),  # Completing a wheel may need it, and only a build can tell.
         *[AUDITWHEEL] * job.settings.repair,
     ]
     wanted = [(running_python().executable, ours)]
     if job.tree.host_python and not python.equipped:
         wanted.append((python.executable, list(job.tree.build_packages)))
-    if lock := job.tree.python_locks.get(python.hermetic_name):
+    if lock := job.tree.python_locks.get(hermetic_name(job.plan.facts)):
         wanted.append((python.executable, ["--no-deps", "--requirement", str(lock)]))
     for interpreter, packages in wanted:
         downloader = python_with_pip(interpreter, job.settings, job.state)
@@ -110,8 +114,6 @@ def _write_own_wheel(folder: Path) -> None:
     )
     files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: tfbackend\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     files[f"{info}/entry_points.txt"] = b"[console_scripts]\ntfbackend = tfbackend.cli:main\n"
-    with (
-        atomically(folder / f"tfbackend-{about.VERSION}-py3-none-any.whl") as scratch,
-        zipfile.ZipFile(scratch, "w") as wheel,
-    ):
-        finish_wheel(wheel, info, files, [])
+    with writing_wheel(folder / f"tfbackend-{about.VERSION}-py3-none-any.whl", info, compressed=False) as wheel:
+        for name, content in files.items():
+            wheel.add(name, content)

@@ -13,6 +13,7 @@ from tfbackend.bazel.installed import Bazel
 from tfbackend.bazel.progress import Progress
 from tfbackend.diagnose.explain import ATTEMPT, Explanation, explain_file
 from tfbackend.errors import BackendError
+from tfbackend.pipeline.history import History
 from tfbackend.pipeline.records import Record, without_secrets
 from tfbackend.pipeline.recovery import Recovery
 from tfbackend.pipeline.wheel_feed import wheels_set_aside
@@ -32,14 +33,20 @@ def build_command(plan: Plan, bazel: Sequence[str], targets: Sequence[str], flag
 
 
 class Runner:
-    def __init__(self, plan: Plan, bazel: Bazel, record: Record, progress: Progress) -> None:
+    def __init__(self, plan: Plan, bazel: Bazel, record: Record, progress: Progress, commit: str | None) -> None:
         self.plan = plan
         self.bazel = bazel
         self.record = record
         self.progress = progress
+        self._commit = commit
         self._notices = dict(_NOTICES)
 
-    def build(self, targets: Sequence[str], *flags: str, startup: Sequence[str] = ()) -> Built:
+    def build(self, targets: Sequence[str], *flags: str) -> Built:
+        with History(self.plan).following(targets, self._commit):
+            return self.run(targets, *flags)
+
+    def run(self, targets: Sequence[str], *flags: str, startup: Sequence[str] = ()) -> Built:
+        """`bazel build`, tried again where that may help."""
         recovery = Recovery(self.plan)
         recovery.check_remote()
         # The events hold the whole environment, so they are not kept with the log.

@@ -11,12 +11,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfbackend.bazel.events import Built
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, check_writable, file_signature
 from tfbackend.machine_names import this_system
 from tfbackend.pipeline.building import building, summarise
 from tfbackend.pipeline.job import Job
-from tfbackend.pipeline.requirements import AUDITWHEEL
+from tfbackend.pipeline.loadable import loadable
+from tfbackend.pipeline.requirements import AUDITWHEEL, PATCHELF, find_patchelf
 from tfbackend.pipeline.runner import Runner
 from tfbackend.tree.recipe import Recipe
 
@@ -48,9 +50,15 @@ def built_wheel(job: Job) -> Iterator[Path]:
         building(job, job.plan.wheel or recipe.target) as runner,
         tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch,
     ):
-        built = _build(runner, recipe, Path(scratch))
-        with _never_losing(built, job):
-            wheel = _repaired(runner, built, Path(scratch, "repaired")) if job.settings.repair else built
+        built = runner.build([recipe.target])
+        wheel = _wheel_from(built, runner, recipe, Path(scratch))
+        with _never_losing(wheel, job):
+            runner.progress.begin("checking the wheel's libraries")
+            output_base = built.execution_root.parent.parent if built.execution_root else Path(scratch)
+            wheel = loadable(job, wheel, built.bazel_bin, output_base)
+        with _never_losing(wheel, job):
+            if job.settings.repair:
+                wheel = _repaired(runner, wheel, Path(scratch, "repaired"))
             runner.progress.begin("delivering the wheel")
             _check_once(wheel, job)
             yield wheel
@@ -66,8 +74,7 @@ def wheel_recipe(job: Job) -> Recipe:
     return job.recipe
 
 
-def _build(runner: Runner, recipe: Recipe, scratch: Path) -> Path:
-    built = runner.build([recipe.target])
+def _wheel_from(built: Built, runner: Runner, recipe: Recipe, scratch: Path) -> Path:
     if recipe.by_script:
         from tfbackend.pipeline.packing_script import pack
 
@@ -95,13 +102,16 @@ def _refuse_impossible_repair(job: Job) -> None:
         )
     if job.settings.repair and importlib.util.find_spec("auditwheel") is None:
         raise BackendError("`repair` needs auditwheel.", f'Run `{sys.executable} -m pip install "{AUDITWHEEL}"`.')
+    if job.settings.repair and not find_patchelf():
+        raise BackendError("`repair` needs patchelf.", f"Run `{sys.executable} -m pip install {PATCHELF}`.")
 
 
 def _repaired(runner: Runner, wheel: Path, folder: Path) -> Path:
     from tfbackend.artifacts.repair import repair
 
     runner.progress.begin("repairing the wheel")
-    return repair(wheel, folder, {**os.environ, "PATH": runner.plan.environment["PATH"]})
+    path = os.pathsep.join([os.path.dirname(find_patchelf() or ""), runner.plan.environment["PATH"]])
+    return repair(wheel, folder, {**os.environ, "PATH": path})
 
 
 def _check_once(path: Path, job: Job) -> None:

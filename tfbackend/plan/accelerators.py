@@ -27,7 +27,7 @@ def accelerator_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     if settings.rocm_path:
         yield action_env("ROCM_PATH", settings.rocm_path, "rocm_path")
     if targets := settings.rocm_targets or host.amd_gpus:
-        yield action_env("TF_ROCM_AMDGPU_TARGETS", ",".join(targets), "rocm_targets")
+        yield repo_env("TF_ROCM_AMDGPU_TARGETS", ",".join(targets), "rocm_targets")
     if host.environ.get("HIP_PLATFORM"):
         yield action_env("HIP_PLATFORM", host.environ["HIP_PLATFORM"], "the variable HIP_PLATFORM")
     if toolchain.compiler and toolchain.compiler.vendor == "clang":

@@ -5,10 +5,24 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
+from tfbackend import rcfile
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Compiler
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, config, options, repo_env
+from tfbackend.plan.tools import builds_openmp
+
+_XCODE_FOLDERS = ("/usr/bin/", "/Applications/Xcode", "/Library/Developer/")
+# XNNPACK passes a flag for each of these instruction sets. The first GCC and the first Clang that know it:
+_XNNPACK_SETS = {
+    "avx512vnni": {"gcc": 8, "clang": 6},
+    "avx512vnnigfni": {"gcc": 8, "clang": 6},
+    "avx512bf16": {"gcc": 10, "clang": 9},
+    "avx512amx": {"gcc": 11, "clang": 11},
+    "avxvnni": {"gcc": 11, "clang": 12},
+    "avx512fp16": {"gcc": 12, "clang": 14},
+    "avxvnniint8": {"gcc": 13, "clang": 16},
+}
 
 
 def is_hermetic(facts: Facts) -> bool:
@@ -62,7 +76,11 @@ def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option
     if system == "windows":
         yield config("win_clang", "compiler")
         yield repo_env("BAZEL_LLVM", posixpath.dirname(posixpath.dirname(compiler.path)), "compiler")
+    if system == "macos":
+        yield from _instead_of_xcode(facts, compiler)
     yield repo_env("CC", compiler.path, "compiler")
+    if compiler.vendor == "gcc" and not posixpath.basename(compiler.path).startswith("gcc"):
+        yield repo_env("BAZEL_COMPILER", "gcc", "compiler")  # Bazel tells GCC by its file name alone.
     if tree.kind == "other":
         return
     if compiler.vendor == "clang":
@@ -72,6 +90,13 @@ def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option
         yield from options(f"works around {compiler.vendor} {compiler.major}", *_workarounds(compiler))
 
 
+def linker_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
+    uses_lld = is_hermetic(facts) or bool(compiler and compiler.linker)
+    if uses_lld and facts.host.system == "linux" and builds_openmp(facts.settings, facts.tree, facts.host.system):
+        reason = "OpenMP exports symbols that it lacks, which lld 17 refuses"
+        yield from options(reason, "--linkopt=-Wl,--undefined-version", "--host_linkopt=-Wl,--undefined-version")
+
+
 def _workarounds(compiler: Compiler) -> Iterator[str]:
     clang = compiler.vendor == "clang"
     if clang:
@@ -79,8 +104,17 @@ def _workarounds(compiler: Compiler) -> Iterator[str]:
     # upb defines a type inside offsetof, and Clang 19 renamed that warning (tensorflow issue 90459).
     if clang and compiler.major >= 16:
         yield "--copt=-Wno-c23-extensions" if compiler.major >= 19 else "--copt=-Wno-gnu-offsetof-extensions"
-    # XNNPACK passes instruction-set flags that older compilers refuse.
-    if compiler.major < (16 if clang else 13):
-        yield "--define=xnn_enable_avxvnniint8=false"
-    if compiler.major < (14 if clang else 12):
-        yield "--define=xnn_enable_avx512fp16=false"
+    for name, first in _XNNPACK_SETS.items():
+        if compiler.major < first[compiler.vendor]:
+            yield f"--define=xnn_enable_{name}=false"
+
+
+def _instead_of_xcode(facts: Facts, compiler: Compiler) -> Iterator[Option]:
+    """Options that swap Xcode's toolchain, which never reads CC, for Bazel's plain one."""
+    if compiler.path.startswith(_XCODE_FOLDERS):
+        return
+    yield repo_env("BAZEL_USE_CPP_ONLY_TOOLCHAIN", "1", "compiler")
+    flags = rcfile.expand(facts.tree.rc, "macos")
+    for name in ("crosstool_top", "host_crosstool_top", "apple_crosstool_top"):
+        if any("local_config_apple_cc" in label for label in rcfile.values(flags, name)):
+            yield Option(f"--{name}=@local_config_cc//:toolchain", "compiler")

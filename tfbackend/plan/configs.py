@@ -33,14 +33,14 @@ def missing_configs(facts: Facts, chosen: Sequence[Option]) -> Iterator[BackendE
 
 def in_order(facts: Facts, chosen: Sequence[Option]) -> list[Option]:
     """A config expands where it stands and the last value wins: so configs, then values, then raw flags."""
-    unique = list(dict.fromkeys(option for option in chosen if option.reason != "bazel_flags"))
-    configs = [option for option in unique if option.config]
+    ours = [option for option in chosen if option.reason != "bazel_flags"]
+    configs = [option for option in ours if option.config]
     # A config that is expanded twice draws a warning and doubles its flags.
     taken = set(rcfile.values(rcfile.expand(facts.tree.rc, facts.host.system), "config"))
     taken.update(name for option in configs for name in _within(facts, option)[1:])
     ordered = [
         *{option.config: option for option in configs if option.config not in taken or option.config == "opt"}.values(),
-        *(option for option in unique if not option.config),
+        *(option for option in ours if not option.config),
         *(option for option in chosen if option.reason == "bazel_flags"),
     ]
     # cuda_wheel undoes part of cuda, so it follows the last thing that expands to that.

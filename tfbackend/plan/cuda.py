@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tfbackend import cuda_support, rcfile
 from tfbackend.errors import BackendError
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, config, repo_env
-from tfbackend.plan.toolchain import Toolchain
+from tfbackend.plan.toolchain import Toolchain, cuda_variables, version_configs
 from tfbackend.settings.configure_variables import VARIABLES
+from tfbackend.versions import Numbers, dotted, numbers
 
 # Each has two variables: one for where CUDA is hermetic, and one for where it is local.
 _VARIABLES = {
@@ -53,6 +55,12 @@ def _compilers(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     yield config("cuda_clang" if toolchain.gpu_compiler == "clang" else with_nvcc, "cuda")
     if compiler is None or compiler.vendor == "msvc":
         return
+    if "clang_local" in configs and not rcfile.values(rcfile.expand(facts.tree.rc, config="cuda"), "crosstool_top"):
+        # Where the hermetic compiler is the rule, `cuda` no longer names the toolchain that a local one needs.
+        yield Option("--crosstool_top=@local_config_cuda//crosstool:toolchain", "compiler")
+    if facts.tree.hermetic_cuda and toolchain.gpu_compiler == "nvcc":
+        # The rule writes this into its wrapper for nvcc, which is an input of every compile.
+        yield repo_env("TMPDIR", "", "the same keys from every shell")
     uses_clang_path = clang_host and (toolchain.gpu_compiler == "clang" or with_nvcc != "cuda")
     yield action_env(
         "CLANG_CUDA_COMPILER_PATH" if uses_clang_path else "GCC_HOST_COMPILER_PATH", compiler.path, "compiler"
@@ -62,11 +70,29 @@ def _compilers(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
 
 
 def _hermetic(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
+    yield from _matching_versions(facts, toolchain.cuda_version)
     for name, (variable, _) in _VARIABLES.items():
         if value := getattr(facts.settings, name):
             yield repo_env(variable, value, name)
     if toolchain.capabilities:
         yield repo_env("HERMETIC_CUDA_COMPUTE_CAPABILITIES", _spelled(toolchain), "compute_capabilities")
+
+
+def _matching_versions(facts: Facts, cuda: Numbers) -> Iterator[Option]:
+    """Options for a CUDA that is not the tree's default: its version, and libraries that go with it."""
+    settings = facts.settings
+    if cuda == numbers(cuda_variables(facts).get("HERMETIC_CUDA_VERSION", "")):
+        return
+    configs = version_configs(facts, cuda)
+    yield from (config(name, "cuda_version") for name in configs)
+    if not settings.cuda_version:
+        reason = "cuda_path" if settings.cuda_path else "the oldest CUDA for these GPUs"
+        yield repo_env("HERMETIC_CUDA_VERSION", dotted(cuda), reason)
+    seen = cuda_variables(facts, *configs)
+    for variable, oldest in cuda_support.companions(cuda).items():
+        if variable in seen and numbers(seen[variable]) < numbers(oldest):
+            # A version from a setting or a variable comes later in the rc, and wins.
+            yield repo_env(variable, oldest, f"goes with CUDA {dotted(cuda)}")
 
 
 def _local(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
@@ -85,12 +111,12 @@ def _local(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
         if host.environ.get(variable):
             yield action_env(variable, host.environ[variable], f"the variable {variable}")
     script = facts.tree.configure_script
-    dotted = bool(script) and "sm|compute" not in script
-    listed = ",".join(capability.dotted for capability in toolchain.capabilities) if dotted else _spelled(toolchain)
-    yield action_env("TF_CUDA_COMPUTE_CAPABILITIES", listed, "compute_capabilities")
-    if facts.bazel >= (1,):
-        # cuda_clang sets its own list with --repo_env, which beats --action_env wherever it stands.
-        yield repo_env("TF_CUDA_COMPUTE_CAPABILITIES", listed, "compute_capabilities")
+    only_dotted = bool(script) and "sm|compute" not in script
+    listed = (
+        ",".join(capability.dotted for capability in toolchain.capabilities) if only_dotted else _spelled(toolchain)
+    )
+    # Only repository rules read it. As an --action_env it would be in the key of every CPU compile too.
+    yield repo_env("TF_CUDA_COMPUTE_CAPABILITIES", listed, "compute_capabilities")
 
 
 def _spelled(toolchain: Toolchain) -> str:

@@ -25,6 +25,13 @@ _DECIDED_BY_THE_PLAN = re.compile(
     r"(TFBUILD|HERMETIC|ML_WHEEL)_\w+|TF_PYTHON_VERSION|PYTHON_LIB_PATH|USE_PYWRAP_RULES|BAZEL_COMPILER|TEST_TMPDIR",
     re.IGNORECASE,
 )
+# The pip that a tree runs hears where packages are and how to get there, and nothing about which to take.
+_PIP_SOURCES = re.compile(
+    r"PIP_((EXTRA_)?INDEX_URL|FIND_LINKS|TRUSTED_HOST|(CLIENT_)?CERT|PROXY|(DEFAULT_)?TIMEOUT|RETRIES|CONFIG_FILE"
+    r"|KEYRING_PROVIDER|(NO_)?CACHE_DIR)"
+)
+_PYPI = "pypi.org/simple"
+_FOR_THE_WHEELS_COMPILES = ("--copt=", "--cxxopt=", "--conlyopt=", "--per_file_copt=")
 _OURS = ALL_VARIABLES | {"HERMETIC_PYTHON_VERSION", "HERMETIC_REQUIREMENTS_LOCK"}
 
 
@@ -78,6 +85,7 @@ def environment_options(facts: Facts, toolchain: Toolchain, flags: Sequence[str]
         yield from (
             Option(f"--{kind}=-DTFBACKEND_TOOLCHAIN={fingerprint}", "compiler") for kind in ("linkopt", "host_linkopt")
         )
+    yield from _native_label(facts, toolchain, flags)
     # Bazel examines the compiler again only when a variable that it watches changes. This one is only a label.
     yield repo_env("ABI_VERSION", short_hash(toolchain.compiler and toolchain.compiler.identity), "compiler")
     for name, value in sorted(facts.host.environ.items()):
@@ -86,19 +94,55 @@ def environment_options(facts: Facts, toolchain: Toolchain, flags: Sequence[str]
 
 
 def _fingerprint(facts: Facts, toolchain: Toolchain, flags: Sequence[str]) -> str:
-    """Bazel does not track the compiler, nor what `native` means here (bazel issue 4558)."""
-    settings, host, compiler = facts.settings, facts.host, toolchain.compiler
+    """A hash of what shapes every action and that Bazel does not track (bazel issue 4558)."""
+    host, compiler = facts.host, toolchain.compiler
     parts = [compiler and compiler.identity, host.cuda.version if host.cuda and not facts.tree.hermetic_cuda else None]
-    if is_native(flags):
-        for name in ("repair", "remote_executor"):
-            if getattr(settings, name):
-                why = "is not portable" if name == "repair" else "would be compiled for the workers' CPUs"
-                raise BackendError(
-                    f"`{name}` is set, but a wheel built with a `native` flag for this CPU {why}.",
-                    'Name the instruction set instead, such as opt_flags = "-march=x86-64-v3", or turn `opt` off.',
-                )
-        parts.append((compiler and compiler.native) or host.cpu)
+    if _depends_on_cpu([flag for flag in flags if not flag.startswith(_FOR_THE_WHEELS_COMPILES)]):
+        parts.append(_this_cpu(facts, toolchain))
     return short_hash(*parts)
+
+
+def _native_label(facts: Facts, toolchain: Toolchain, flags: Sequence[str]) -> Iterator[Option]:
+    """A define that keeps one CPU's `native` objects from another. It reaches just the compiles that the flag does."""
+    if is_native(flags):
+        _refuse_native_elsewhere(facts)
+    label = f"--copt=-DTFBACKEND_CPU={_this_cpu(facts, toolchain)}"
+    if _depends_on_cpu(flags):
+        yield Option(label, "another CPU misses the cache")
+    elif _depends_on_cpu(facts.settings.opt_flags):
+        yield Option(label, "another CPU misses the cache", "build:opt")  # For a --config=opt typed by hand.
+
+
+def _depends_on_cpu(flags: Sequence[str]) -> bool:
+    return any(re.search(r"-m(arch|cpu|tune)=native\b", flag) for flag in flags)
+
+
+def _this_cpu(facts: Facts, toolchain: Toolchain) -> str:
+    compiler = toolchain.compiler
+    return short_hash(compiler.native if compiler and compiler.native else facts.host.cpu)
+
+
+def _refuse_native_elsewhere(facts: Facts) -> None:
+    objections = {"repair": "is not portable", "remote_executor": "would be compiled for the workers' CPUs"}
+    for name, objection in objections.items():
+        if getattr(facts.settings, name):
+            raise BackendError(
+                f"`{name}` is set, but a wheel built with a `native` flag for this CPU {objection}.",
+                'Name the instruction set instead, such as opt_flags = "-march=x86-64-v3", or turn `opt` off.',
+            )
+
+
+def _for_hermetic_pip(environ: Mapping[str, str], mirror: str | None) -> dict[str, str]:
+    """An index's address may hold a login, so it travels in the environment and not in the rc."""
+    kept = {
+        name: value for name, value in environ.items() if not name.startswith("PIP_") or _PIP_SOURCES.fullmatch(name)
+    }
+    if uv_index := environ.get("UV_DEFAULT_INDEX") or environ.get("UV_INDEX_URL"):
+        kept.setdefault("PIP_INDEX_URL", uv_index)
+    if mirror:
+        others = kept.get("PIP_EXTRA_INDEX_URL", "")
+        kept["PIP_EXTRA_INDEX_URL"] = f"{mirror.rstrip('/')}/{_PYPI} {others}".strip()
+    return kept
 
 
 def without_frontend(environ: Mapping[str, str]) -> dict[str, str]:
@@ -115,6 +159,9 @@ def client_environment(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
         for name, value in without_frontend(host.environ).items()
         if name not in decided and not _DECIDED_BY_THE_PLAN.fullmatch(name)
     }
+    if facts.tree.hermetic_python:
+        environ = _for_hermetic_pip(environ, facts.settings.download_mirror)
+    # The user's folders are for Bazel's own launcher. Repository rules see only the actions' PATH.
     paths = [action_variables(facts, toolchain)["PATH"], environ.get("PATH", "")]
     environ["PATH"] = (";" if host.system == "windows" else ":").join(filter(None, paths))
     if facts.bazel < (4,):

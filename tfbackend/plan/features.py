@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfbackend.plan.facts import Facts
-from tfbackend.plan.options import Option, action_env, config, for_both_compiles, options, repo_env
+from tfbackend.plan.options import Option, action_env, config, options, repo_env
 
 _THIS_CPU = {"aarch64": "-mcpu=native", "ppc64le": "-mcpu=native"}
 
@@ -14,6 +14,9 @@ def feature_options(facts: Facts) -> Iterator[Option]:
     settings, tree = facts.settings, facts.tree
     yield from _opt(facts)
     yield from (config(name, name) for name in ("monolithic", "dbg", "v1") if getattr(settings, name))
+    if settings.dbg or "dbg" in settings.configs:
+        # `mkl` and its relatives hold `-c opt`, which would win if they came later.
+        yield Option("--compilation_mode=dbg", "dbg")
     if "build:v2" in tree.configure_script:
         yield Option("--define=tf_api_version=2", "as ./configure", "build:v2")
     if settings.mkl:
@@ -36,7 +39,8 @@ def _opt(facts: Facts) -> Iterator[Option]:
     # It is defined even when off, because `dbg` in old trees and people at a shell refer to it.
     unasked = _THIS_CPU.get(host.architecture, "-march=native") if enabled else "-Wno-sign-compare"
     flags = settings.opt_flags or ("/arch:AVX" if host.system == "windows" else unasked,)
-    yield from for_both_compiles("opt_flags", *flags, scope="build:opt")
+    # Unlike ./configure, no --host_copt: the tools that the build runs gain nothing, and would be compiled again.
+    yield from options("opt_flags", *(f"--copt={flag}" for flag in flags), scope="build:opt")
     if "with_default_optimizations" in tree.configure_script:
         yield Option("--define=with_default_optimizations=true", "opt", "build:opt")
     if enabled:

@@ -12,7 +12,7 @@ from tfbackend.files import short_hash
 from tfbackend.plan import configs, downloads, environment, remote
 from tfbackend.plan.accelerators import accelerator_options
 from tfbackend.plan.caches import cache_options, output_base
-from tfbackend.plan.compiler import compiler_options
+from tfbackend.plan.compiler import compiler_options, linker_options
 from tfbackend.plan.cuda import cuda_options
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.features import feature_options
@@ -59,6 +59,7 @@ def make_plan(facts: Facts) -> Plan:
         mistakes,
         feature_options(facts),
         compiler_options(facts, toolchain.compiler),
+        linker_options(facts, toolchain.compiler),
         cuda_options(facts, toolchain),
         accelerator_options(facts, toolchain),
         platform_options(facts, toolchain),
@@ -76,9 +77,11 @@ def make_plan(facts: Facts) -> Plan:
     ordered = configs.in_order(facts, chosen + own)
     if facts.bazel < (1,):
         ordered = [option._replace(flag=option.flag.replace("--repo_env=", "--action_env=", 1)) for option in ordered]
+    if facts.bazel >= (9,):
+        ordered = _also_for_repository_rules(ordered)
     text = render(ordered)
     path, content, startup = _place_rc(facts, text)
-    helpers = [downloads.mirror_rules(facts), remote.helper(facts) if remote.credentials(settings) else None]
+    helpers = [downloads.downloader_rules(facts), remote.helper(facts) if remote.credentials(settings) else None]
     return Plan(
         facts=facts,
         toolchain=toolchain,
@@ -105,6 +108,16 @@ def _gather(mistakes: list[BackendError], *topics: Iterable[Option]) -> list[Opt
     return chosen
 
 
+def _also_for_repository_rules(ordered: Iterable[Option]) -> list[Option]:
+    """From Bazel 9 repository rules no longer see --action_env, so each of ours gets a --repo_env beside it."""
+    doubled = []
+    for option in ordered:
+        doubled.append(option)
+        if option.flag.startswith("--action_env=") and option.reason != "bazel_flags":
+            doubled.append(option._replace(flag=option.flag.replace("--action_env=", "--repo_env=", 1)))
+    return doubled
+
+
 def _effective(facts: Facts, chosen: Iterable[Option]) -> list[str]:
     return rcfile.expand(facts.tree.rc_with(as_lines(chosen)), facts.host.system)
 
@@ -112,14 +125,18 @@ def _effective(facts: Facts, chosen: Iterable[Option]) -> list[str]:
 def _place_rc(facts: Facts, text: str) -> tuple[Path, str, tuple[str, ...]]:
     """The rc's path and content, and the startup options that make Bazel read it."""
     tree = facts.tree
-    imported = rcfile.GENERATED in tree.rc
-    if imported and tree.writable:
+    if rcfile.GENERATED in tree.rc and tree.writable:
         return tree.generated_rc, text, ()
     path = facts.state.generated / f"{short_hash(tree.frozen.name if tree.frozen else tree.root)}.bazelrc"
-    if not imported:
-        return path, text, (f"--bazelrc={path}",)
-    # A stale rc in a read-only tree cannot be overruled, only left out, so the tree's rc is read from a copy.
-    return path, _inlined(tree, text), ("--noworkspace_rc", "--nohome_rc", f"--bazelrc={path}")
+    return path, *rc_elsewhere(tree, text, path)
+
+
+def rc_elsewhere(tree: Tree, text: str, path: Path) -> tuple[str, tuple[str, ...]]:
+    """The content for an rc outside the checkout, and the startup options that make Bazel read it."""
+    if rcfile.GENERATED not in tree.rc:
+        return text, (f"--bazelrc={path}",)
+    # The rc in the checkout cannot be overruled, only left out, so the tree's own is read from a copy.
+    return _inlined(tree, text), ("--noworkspace_rc", "--nohome_rc", f"--bazelrc={path}")
 
 
 def _inlined(tree: Tree, text: str) -> str:

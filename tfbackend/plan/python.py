@@ -31,9 +31,11 @@ def build_python(facts: Facts) -> tuple[str, str | None]:
 
 
 def python_options(facts: Facts) -> Iterator[Option]:
-    tree, python = facts.tree, facts.host.python
+    tree = facts.tree
     executable, packages = build_python(facts)
     if tree.kind == "other":
+        if tree.hermetic_python:
+            yield from _hermetic_options(facts)
         return
     if tree.host_python or tree.kind == "xla":
         yield action_env("PYTHON_BIN_PATH", executable, "python")
@@ -43,12 +45,27 @@ def python_options(facts: Facts) -> Iterator[Option]:
     else:
         yield repo_env("PYTHON_BIN_PATH", executable, "python")
     if not tree.host_python:
-        yield repo_env("HERMETIC_PYTHON_VERSION", python.hermetic_name, "python")
-        yield repo_env("TF_PYTHON_VERSION", dotted(python.version), "python")
-    lock = tree.python_locks.get(python.hermetic_name)
+        yield from _hermetic_options(facts)
+    lock = tree.python_locks.get(hermetic_name(facts))
     if lock and pins_lock(facts):
         own = facts.host.environ.get("HERMETIC_REQUIREMENTS_LOCK")
         yield repo_env("HERMETIC_REQUIREMENTS_LOCK", own or lock, "keeps wheels in dist/ out of the build")
+
+
+def hermetic_name(facts: Facts) -> str:
+    """The tree's name for this Python: free-threaded 3.14 is `3.14-freethreaded` to TensorFlow and `3.14-ft` to JAX."""
+    python = facts.host.python
+    short = f"{dotted(python.version)}-ft"
+    return short if python.free_threaded and short in facts.tree.python_locks else python.hermetic_name
+
+
+def _hermetic_options(facts: Facts) -> Iterator[Option]:
+    python = facts.host.python
+    yield repo_env("HERMETIC_PYTHON_VERSION", hermetic_name(facts), "python")
+    yield repo_env("TF_PYTHON_VERSION", dotted(python.version), "python")
+    if python.free_threaded:
+        # The variable picks the packages, and this picks the interpreter and the headers.
+        yield Option("--@rules_python//python/config_settings:py_freethreaded=yes", "python")
 
 
 def pins_lock(facts: Facts) -> bool:

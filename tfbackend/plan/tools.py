@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tfbackend import rcfile
+from tfbackend.plan.options import requested_flags
 from tfbackend.settings.model import Settings
 from tfbackend.tree.model import Tree
 from tfbackend.tree.recipe import Recipe
@@ -18,6 +19,12 @@ def uses_pywrap(settings: Settings, tree: Tree) -> bool:
     return bool(rcfile.variables(flags).get("USE_PYWRAP_RULES"))
 
 
+def builds_openmp(settings: Settings, tree: Tree, system: str) -> bool:
+    """Whether the build compiles LLVM's OpenMP runtime, as `mkl` does."""
+    configs = ["mkl"] if settings.mkl else []
+    return "--define=build_with_openmp=true" in requested_flags(settings, tree, system, *configs)
+
+
 def needed_programs(settings: Settings, tree: Tree, recipe: Recipe | None, system: str) -> list[str]:
     if system == "windows":
         return []
@@ -25,6 +32,8 @@ def needed_programs(settings: Settings, tree: Tree, recipe: Recipe | None, syste
     if (settings.cuda or settings.rocm) and tree.gpu_wrapper_runs_python and not tree.host_python:
         programs.append("python")
     spared = recipe is not None and recipe.pywrap_spares_patchelf and uses_pywrap(settings, tree)
-    if system == "linux" and (settings.repair or (recipe and recipe.runs_patchelf and not spared)):
+    if system == "linux" and recipe and recipe.runs_patchelf and not spared:
         programs.append("patchelf")
+    if builds_openmp(settings, tree, system):
+        programs.append("perl")
     return programs

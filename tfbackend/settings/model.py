@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,123 +14,200 @@ from tfbackend.settings.kinds import Capability, Kind, Share
 _Value = TypeVar("_Value")
 
 
+class Recompiles(enum.Enum):
+    """The most that a change to a setting may cost. A test holds real Bazel to it."""
+
+    NOTHING = "nothing"
+    WHEEL = "the wheel's code"  # And not the tools that the build compiles for itself.
+    ANYTHING = "up to everything"
+
+
 class Declaration(NamedTuple):
     value: Any  # When it is not given.
     kind: Kind
+    recompiles: Recompiles
     meaning: str
     default: str  # In words.
     secret: bool
 
 
-def _setting(value: _Value, kind: Kind, meaning: str, default: str = "", *, secret: bool = False) -> _Value:
+def _setting(
+    value: _Value, kind: Kind, recompiles: Recompiles, meaning: str, default: str = "", *, secret: bool = False
+) -> _Value:
     """To a type checker this is the value, as with `dataclasses.field`, which takes too long to import."""
     described = default or ("on" if value is True else "off" if value is False else "none")
-    return cast(_Value, Declaration(value, kind, meaning, described, secret))
+    return cast(_Value, Declaration(value, kind, recompiles, meaning, described, secret))
+
+
+_NOTHING, _WHEEL, _ANYTHING = Recompiles
 
 
 class Settings:
-    opt: bool = _setting(False, kinds.BOOLEAN, "Compile with `opt_flags`, by defining and enabling `--config=opt`.")
-    opt_flags: tuple[str, ...] = _setting(
-        (), kinds.FLAGS, "The compiler flags that `opt` turns on.", "this CPU: `-march=native`, `/arch:AVX` and so on"
+    opt: bool = _setting(
+        False, kinds.BOOLEAN, _WHEEL, "Compile with `opt_flags`, by defining and enabling `--config=opt`."
     )
-    mkl: bool = _setting(False, kinds.BOOLEAN, "Build with oneDNN, through the right config for the architecture.")
-    monolithic: bool = _setting(False, kinds.BOOLEAN, "Link mostly statically.")
-    dbg: bool = _setting(False, kinds.BOOLEAN, "Build with debug information and assertions.")
-    v1: bool = _setting(False, kinds.BOOLEAN, "Build the TensorFlow 1 API, where the tree still has it.")
-    xla: bool | None = _setting(None, kinds.BOOLEAN, "Include the XLA JIT.", "as `./configure` would")
-    pywrap: bool | None = _setting(None, kinds.BOOLEAN, "Use the pywrap rules for Python's extensions.", "the tree's")
-    system_libs: tuple[str, ...] = _setting((), kinds.NAMES, "Dependencies to take from the system, for packagers.")
+    opt_flags: tuple[str, ...] = _setting(
+        (),
+        kinds.FLAGS,
+        _WHEEL,
+        "The compiler flags that `opt` turns on.",
+        "this CPU: `-march=native`, `/arch:AVX` and so on",
+    )
+    mkl: bool = _setting(
+        False, kinds.BOOLEAN, _ANYTHING, "Build with oneDNN, through the right config for the architecture."
+    )
+    monolithic: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Link mostly statically.")
+    dbg: bool = _setting(False, kinds.BOOLEAN, _WHEEL, "Build with debug information and assertions.")
+    v1: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build the TensorFlow 1 API, where the tree still has it.")
+    xla: bool | None = _setting(None, kinds.BOOLEAN, _ANYTHING, "Include the XLA JIT.", "as `./configure` would")
+    pywrap: bool | None = _setting(
+        None, kinds.BOOLEAN, _ANYTHING, "Use the pywrap rules for Python's extensions.", "the tree's"
+    )
+    system_libs: tuple[str, ...] = _setting(
+        (), kinds.NAMES, _ANYTHING, "Dependencies to take from the system, for packagers."
+    )
 
     python: str | None = _setting(
-        None, kinds.TEXT, "The interpreter that the wheel is for: a name or a path.", "the one that is building"
+        None,
+        kinds.TEXT,
+        _ANYTHING,
+        "The interpreter that the wheel is for: a name or a path.",
+        "the one that is building",
     )
     compiler: str | None = _setting(
         None,
         kinds.TEXT,
+        _ANYTHING,
         "The C++ compiler: a name, a path, `hermetic` or `msvc`.",
         "the tree's hermetic one, else Clang, else GCC",
     )
-    tools: tuple[str, ...] = _setting((), kinds.WORDS, "More programs that actions need, as names on PATH or paths.")
+    tools: tuple[str, ...] = _setting(
+        (), kinds.WORDS, _ANYTHING, "More programs that actions need, as names on PATH or paths."
+    )
     macos_deployment_target: str | None = _setting(
-        None, kinds.VERSION, "The oldest macOS that the wheel runs on.", "12.0, or 10.15 on Intel"
+        None, kinds.VERSION, _ANYTHING, "The oldest macOS that the wheel runs on.", "12.0, or 10.15 on Intel"
     )
 
-    cuda: bool = _setting(False, kinds.BOOLEAN, "Build for NVIDIA GPUs.")
+    cuda: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build for NVIDIA GPUs.")
     cuda_compiler: str | None = _setting(
-        None, kinds.choice("clang", "nvcc"), "The compiler for GPU code.", "Clang where it can serve, else nvcc"
+        None,
+        kinds.choice("clang", "nvcc"),
+        _ANYTHING,
+        "The compiler for GPU code.",
+        "Clang where it can serve, else nvcc",
     )
     compute_capabilities: tuple[Capability, ...] = _setting(
-        (), kinds.CAPABILITIES, "The GPUs to compile for, as `8.6`, `86`, `sm_86` or `compute_86`.", "this machine's"
+        (),
+        kinds.CAPABILITIES,
+        _ANYTHING,
+        "The GPUs to compile for, as `8.6`, `86`, `sm_86` or `compute_86`.",
+        "this machine's",
     )
-    cuda_version: str | None = _setting(None, kinds.VERSION, "The CUDA version.", "the tree's, or the installed one")
-    cudnn_version: str | None = _setting(None, kinds.VERSION, "The cuDNN version.", "the tree's, or the installed one")
-    nccl_version: str | None = _setting(None, kinds.VERSION, "The NCCL version.", "the tree's")
-    cuda_path: Path | None = _setting(None, kinds.PATH, "A local CUDA toolkit.", "downloaded, or found")
-    cudnn_path: Path | None = _setting(None, kinds.PATH, "A local cuDNN.", "downloaded, or found")
-    nccl_path: Path | None = _setting(None, kinds.PATH, "A local NCCL.", "downloaded")
-    tensorrt: bool = _setting(False, kinds.BOOLEAN, "Build with TensorRT, where the tree still has it.")
-    rocm: bool = _setting(False, kinds.BOOLEAN, "Build for AMD GPUs.")
-    rocm_path: Path | None = _setting(None, kinds.PATH, "The ROCm installation.", "`/opt/rocm`")
-    rocm_targets: tuple[str, ...] = _setting((), kinds.NAMES, "The AMD GPUs, such as `gfx90a`.", "this machine's")
-    tpu: bool = _setting(False, kinds.BOOLEAN, "Build for TPUs.")
+    cuda_version: str | None = _setting(
+        None, kinds.VERSION, _ANYTHING, "The CUDA version.", "the tree's, or the installed one"
+    )
+    cudnn_version: str | None = _setting(
+        None, kinds.VERSION, _ANYTHING, "The cuDNN version.", "the tree's, or the installed one"
+    )
+    nccl_version: str | None = _setting(None, kinds.VERSION, _ANYTHING, "The NCCL version.", "the tree's")
+    cuda_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "A local CUDA toolkit.", "downloaded, or found")
+    cudnn_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "A local cuDNN.", "downloaded, or found")
+    nccl_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "A local NCCL.", "downloaded")
+    tensorrt: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build with TensorRT, where the tree still has it.")
+    rocm: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build for AMD GPUs.")
+    rocm_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "The ROCm installation.", "`/opt/rocm`")
+    rocm_targets: tuple[str, ...] = _setting(
+        (), kinds.NAMES, _ANYTHING, "The AMD GPUs, such as `gfx90a`.", "this machine's"
+    )
+    tpu: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build for TPUs.")
 
     wheel_name: str | None = _setting(
-        None, kinds.WHEEL_NAME, "The distribution's name.", "`tensorflow`, or `tensorflow_tpu` with `tpu`"
+        None, kinds.WHEEL_NAME, _NOTHING, "The distribution's name.", "`tensorflow`, or `tensorflow_tpu` with `tpu`"
     )
     wheel_type: str | None = _setting(
         None,
         kinds.choice("snapshot", "release", "nightly", "custom"),
+        _ANYTHING,
         "How the version is formed.",
         "the tree's, or `custom` with a suffix",
     )
-    version_suffix: str | None = _setting(None, kinds.TEXT, "Ends a release or custom version: `rc1`, `+avx2`.")
-    build_date: str | None = _setting(None, kinds.DATE, "The date in a nightly or custom version.", "today, if nightly")
-    git_hash: str | None = _setting(None, kinds.COMMIT, "The commit in a custom version.")
-    repair: bool = _setting(False, kinds.BOOLEAN, "Make a manylinux wheel with auditwheel.")
+    version_suffix: str | None = _setting(
+        None, kinds.TEXT, _ANYTHING, "Ends a release or custom version: `rc1`, `+avx2`."
+    )
+    build_date: str | None = _setting(
+        None, kinds.DATE, _ANYTHING, "The date in a nightly or custom version.", "today, if nightly"
+    )
+    git_hash: str | None = _setting(None, kinds.COMMIT, _ANYTHING, "The commit in a custom version.")
+    repair: bool = _setting(False, kinds.BOOLEAN, _NOTHING, "Make a manylinux wheel with auditwheel.")
     prebuilt: str | None = _setting(
         None,
         kinds.TEXT,
+        _NOTHING,
         "A wheel, as a path or a requirement, whose compiled parts an editable install uses.",
         secret=True,
     )
 
-    jobs: int | Share | None = _setting(None, kinds.JOBS, "The most actions to run at once.", "from cores and memory")
+    jobs: int | Share | None = _setting(
+        None, kinds.JOBS, _NOTHING, "The most actions to run at once.", "from cores and memory"
+    )
     local_ram_resources: int | Share | None = _setting(
-        None, kinds.MEMORY, 'Memory for actions: MB, `"8GB"` or `"HOST_RAM*.5"`.', "from memory and cgroup limits"
+        None,
+        kinds.MEMORY,
+        _NOTHING,
+        'Memory for actions: MB, `"8GB"` or `"HOST_RAM*.5"`.',
+        "from memory and cgroup limits",
     )
 
-    target: str | None = _setting(None, kinds.LABEL, "The Bazel target that yields the wheel.", "detected")
-    configs: tuple[str, ...] = _setting((), kinds.NAMES, "More of the tree's configs.")
-    bazel_flags: tuple[str, ...] = _setting((), kinds.FLAGS, "More options for `bazel build`, last in the rc.")
-    startup_flags: tuple[str, ...] = _setting((), kinds.FLAGS, "Bazel's startup options.")
-    bazel: str | None = _setting(None, kinds.TEXT, "The Bazel to run: a name or a path.", "found")
+    target: str | None = _setting(None, kinds.LABEL, _ANYTHING, "The Bazel target that yields the wheel.", "detected")
+    configs: tuple[str, ...] = _setting((), kinds.NAMES, _ANYTHING, "More of the tree's configs.")
+    bazel_flags: tuple[str, ...] = _setting(
+        (), kinds.FLAGS, _ANYTHING, "More options for `bazel build`, last in the rc."
+    )
+    startup_flags: tuple[str, ...] = _setting((), kinds.FLAGS, _ANYTHING, "Bazel's startup options.")
+    bazel: str | None = _setting(None, kinds.TEXT, _ANYTHING, "The Bazel to run: a name or a path.", "found")
     bazel_download: str = _setting(
-        "auto", kinds.choice("auto", "official", "conda-forge", "never"), "Where a missing Bazel comes from.", "`auto`"
+        "auto",
+        kinds.choice("auto", "official", "conda-forge", "never"),
+        _NOTHING,
+        "Where a missing Bazel comes from.",
+        "`auto`",
     )
 
     state_dir: Path | None = _setting(
-        None, kinds.PATH, "Holds outputs, caches, logs and downloaded tools.", "the user's cache folder"
+        None, kinds.PATH, _ANYTHING, "Holds outputs, caches, logs and downloaded tools.", "the user's cache folder"
     )
-    disk_cache: bool | Path = _setting(True, kinds.SWITCH_OR_PATH, "Keep the result of every action, and where.")
-    disk_cache_size: int = _setting(50 << 10, kinds.SIZE, "The disk cache is trimmed to this after a build.", "50 GB")
-    remote_cache: str | None = _setting(None, kinds.REMOTE, "An HTTP or gRPC cache.", secret=True)
-    remote_cache_read_only: bool = _setting(False, kinds.BOOLEAN, "Upload nothing to the remote cache.")
-    remote_executor: str | None = _setting(None, kinds.REMOTE, "A gRPC service that runs the actions.", secret=True)
-    remote_instance_name: str | None = _setting(None, kinds.TEXT, "The instance on the remote service.")
+    disk_cache: bool | Path = _setting(
+        True, kinds.SWITCH_OR_PATH, _NOTHING, "Keep the result of every action, and where."
+    )
+    disk_cache_size: int = _setting(
+        50 << 10, kinds.SIZE, _NOTHING, "The disk cache is trimmed to this after a build.", "50 GB"
+    )
+    remote_cache: str | None = _setting(None, kinds.REMOTE, _NOTHING, "An HTTP or gRPC cache.", secret=True)
+    remote_cache_read_only: bool = _setting(False, kinds.BOOLEAN, _NOTHING, "Upload nothing to the remote cache.")
+    remote_executor: str | None = _setting(
+        None, kinds.REMOTE, _NOTHING, "A gRPC service that runs the actions.", secret=True
+    )
+    remote_instance_name: str | None = _setting(None, kinds.TEXT, _NOTHING, "The instance on the remote service.")
     remote_headers: tuple[tuple[str, str], ...] = _setting(
-        (), kinds.HEADERS, "Credentials for the remote service, each as `Name: value`.", secret=True
+        (), kinds.HEADERS, _NOTHING, "Credentials for the remote service, each as `Name: value`.", secret=True
     )
 
     offline: bool | Path = _setting(
-        False, kinds.SWITCH_OR_PATH, "Download nothing. A path names a folder made by `tfbackend prefetch`."
+        False, kinds.SWITCH_OR_PATH, _NOTHING, "Download nothing. A path names a folder made by `tfbackend prefetch`."
     )
-    download_mirror: str | None = _setting(None, kinds.MIRROR, "Tried first for downloads, as `MIRROR/host/path`.")
-    ca_certificates: Path | None = _setting(None, kinds.PATH, "A PEM file of more authorities to trust for downloads.")
-    container: str | None = _setting(None, kinds.matching("text", r"\w\S*", "an image"), "An image to build in.")
-    container_engine: str | None = _setting(None, kinds.TEXT, "Docker or Podman: a name or a path.", "found")
+    download_mirror: str | None = _setting(
+        None, kinds.MIRROR, _NOTHING, "Tried first for downloads, as `MIRROR/host/path`."
+    )
+    ca_certificates: Path | None = _setting(
+        None, kinds.PATH, _NOTHING, "A PEM file of more authorities to trust for downloads."
+    )
+    container: str | None = _setting(
+        None, kinds.matching("text", r"\w\S*", "an image"), _ANYTHING, "An image to build in."
+    )
+    container_engine: str | None = _setting(None, kinds.TEXT, _ANYTHING, "Docker or Podman: a name or a path.", "found")
 
-    skip_checks: tuple[str, ...] = _setting((), kinds.NAMES, "Preflight checks to leave out, by name, or `all`.")
-    verbose: bool = _setting(False, kinds.BOOLEAN, "Print everything that Bazel prints.")
+    skip_checks: tuple[str, ...] = _setting((), kinds.NAMES, _NOTHING, "Checks to leave out, by name, or `all`.")
+    verbose: bool = _setting(False, kinds.BOOLEAN, _NOTHING, "Print everything that Bazel prints.")
 
     # Where each setting that is not at its default came from.
     origins: Mapping[str, str]

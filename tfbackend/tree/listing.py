@@ -20,6 +20,10 @@ def git(root: Path, *arguments: str) -> str | None:
     return result.stdout if result.ok else None
 
 
+def head_commit(root: Path) -> str | None:
+    return (git(root, "rev-parse", "HEAD") or "").strip() or None
+
+
 def tracked_files(tree: Tree) -> dict[str, bool] | None:
     """Each tracked path and whether git has it as executable. None where git does not track this tree."""
     listed = process.capture(["git", "ls-files", "-z", "--stage", "--recurse-submodules"], cwd=tree.root)

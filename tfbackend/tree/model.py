@@ -139,7 +139,8 @@ def _bazel_version(root: Path, configure_script: str) -> str | None:
 
 def _python_locks(root: Path) -> dict[str, Path]:
     locks = {}
-    for path in sorted(root.glob("requirements_lock_3_*.txt"), key=lambda path: (len(path.name), path.name)):
+    paths = [*root.glob("build/requirements_lock_3_*.txt"), *root.glob("requirements_lock_3_*.txt")]  # JAX has build/.
+    for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
         minor, _, variant = path.stem.removeprefix("requirements_lock_3_").partition("_")
         locks[f"3.{minor}-{variant}" if variant else f"3.{minor}"] = path
     return locks

@@ -15,6 +15,10 @@ cc_library(
     srcs = ["options.cc"],
     hdrs = ["options.h"],
     local_defines = ["MINITF_CAPABILITIES='\"%s\"'" % CAPABILITIES],
+    deps = select({
+        "//third_party/openmp:wanted": ["//third_party/openmp"],
+        "//conditions:default": [],
+    }),
 )
 
 cc_binary(

@@ -1,6 +1,11 @@
 #include "minitf/options.h"
 
+extern "C" int MinimumThreads();
+
 const char* BuildOptions() {
+#ifdef MINITF_OPENMP
+  if (MinimumThreads() < 1) return "{}";
+#endif
   return "{\"features\": [\"cpu\""
 #ifdef MINITF_CUDA
          ", \"cuda\""

@@ -1,0 +1,39 @@
+"""The shared libraries that this Linux machine has."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from tfbackend import process
+from tfbackend.host.elf import Binary, read_binary
+
+_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib")
+
+
+class SystemLibraries:
+    def __init__(self, more_folders: Sequence[Path], passing_folders: Sequence[Path]) -> None:
+        """`more_folders` are searched beside the loader's own. Nothing counts that is inside `passing_folders`."""
+        self._more_folders = more_folders
+        self._passing_folders = {folder.resolve() for folder in passing_folders}
+
+    def find(self, name: str, binary: Binary) -> Path | None:
+        """The file that the loader would take for a library that `binary` needs."""
+        named = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_DEFAULT_FOLDERS]
+        candidates = [folder / name for folder in (*map(Path, named), *self._more_folders)]
+        candidates += [path for path in self._in_loader_cache if path.name == name]
+        return next((path for path in candidates if self._serves(path, binary)), None)
+
+    def _serves(self, path: Path, binary: Binary) -> bool:
+        if not path.is_absolute() or not self._passing_folders.isdisjoint(path.resolve().parents):
+            return False
+        library = read_binary(path)
+        return library is not None and library.machine == binary.machine
+
+    @cached_property
+    def _in_loader_cache(self) -> list[Path]:
+        listing = process.capture(["ldconfig", "-p"], env={"PATH": "/sbin:/usr/sbin:/bin:/usr/bin"}).stdout
+        return [Path(path) for path in re.findall(r" => (/.*)", listing)]

@@ -1,0 +1,76 @@
+"""The part of a plan that shapes compiles, in a form that can be stored and compared."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from tfbackend import console
+from tfbackend.files import short_hash
+from tfbackend.plan.model import Plan
+from tfbackend.settings.model import DECLARATIONS, Recompiles
+from tfbackend.versions import dotted
+
+# Options that say how to build or report, and are in no compile's key. One that is not listed is taken to be.
+_HARMLESS = re.compile(
+    r"--(no)?(experimental_|incompatible_)?(config|jobs|local_\w+|(disk|repository|repo_contents)_cache\w*|remote_\w+"
+    r"|repository_disable_download|downloader_config|distdir|credential_helper\w*|\w*strategy|sandbox_\w+|bes_\w+"
+    r"|(host_)?linkopt|verbose_\w+|keep_going|subcommands|announce_rc|color|curses|show_\w+|output_filter|profile"
+    r"|explain|symlink_prefix|convenience_symlinks|(build|test)_\w+_filters)|-[ks]"
+    r"|--repo_env=(WHEEL_NAME|HERMETIC_REQUIREMENTS_LOCK|\w*PIP_\w+|SSL_CERT_FILE|REQUESTS_CA_BUNDLE|GIT_SSL_CAINFO)"
+)
+_NAMED_BY_KEY = ("--action_env", "--host_action_env", "--repo_env", "--define")
+_IN_WORDS = {
+    "--action_env=TFBACKEND_TOOLCHAIN": "the compiler",
+    "--host_action_env=TFBACKEND_TOOLCHAIN": "the compiler",
+    "--repo_env=ABI_VERSION": "the compiler",
+    "--repo_env=HERMETIC_PYTHON_VERSION": "Python",
+    "--repo_env=TF_PYTHON_VERSION": "Python",
+    "--repo_env=PYTHON_BIN_PATH": "Python",
+    "--action_env=PYTHON_BIN_PATH": "Python",
+    "--copt=-DTFBACKEND_CPU": "the CPU",
+}
+
+
+class Shaping(NamedTuple):
+    options: dict[str, str]  # A hash of each option's values, which may be secret, by the option's name.
+    settings: dict[str, Any]  # Those that can recompile and are not at their defaults.
+
+    def changes_since(self, earlier: Shaping) -> list[str]:
+        """Why compiles may differ, in words: the settings that changed, or failing that the options."""
+        options = _differing(earlier.options, self.options)
+        if not options:
+            return []
+        if settings := _differing(earlier.settings, self.settings):
+            return [f"`{name}` changed from {earlier._shown(name)} to {self._shown(name)}" for name in settings]
+        return [f"{console.some(list(dict.fromkeys(_IN_WORDS.get(name, name) for name in options)))} changed"]
+
+    def _shown(self, setting: str) -> str:
+        return json.dumps(self.settings[setting]) if setting in self.settings else "its default"
+
+
+def shaping_of(plan: Plan) -> Shaping:
+    values: dict[str, list[str]] = {"Bazel's version": [dotted(plan.facts.bazel)]}
+    for flag in plan.flags:
+        if not _HARMLESS.fullmatch(_name(flag)):
+            values.setdefault(_name(flag), []).append(flag)
+    settings = plan.facts.settings
+    given = {
+        name: value
+        for name, value in settings.shown().items()
+        if DECLARATIONS[name].recompiles is not Recompiles.NOTHING
+        and getattr(settings, name) != DECLARATIONS[name].value
+    }
+    return Shaping({name: short_hash(*flags) for name, flags in values.items()}, given)
+
+
+def _name(flag: str) -> str:
+    """`--copt` for `--copt=-O2`, and `--define=a` for `--define=a=1`."""
+    name, _, value = flag.partition("=")
+    with_key = f"{name}={value.partition('=')[0]}"
+    return with_key if name in _NAMED_BY_KEY or with_key in _IN_WORDS else name
+
+
+def _differing(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    return [name for name in {**before, **after} if before.get(name) != after.get(name)]

@@ -1,0 +1,77 @@
+"""Which of a checkout's C++ sources and build files have changed since an earlier moment."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from tfbackend.files import sha256
+from tfbackend.tree.listing import git, walk_files
+
+_BUILD_FILE = re.compile(r"(^|[/.])(BUILD|WORKSPACE|bazel|bzl|patch|tpl)$")
+_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|def|S|m|mm|proto|td|fbs|mlir|pyx|lds)$")
+
+
+class Snapshot(NamedTuple):
+    time: float
+    commit: str | None
+    edited: dict[str, str]  # The hash of each file that differed from the commit.
+
+
+def take_snapshot(root: Path, commit: str | None) -> Snapshot:
+    started, edited = time.time(), _differing(root, commit)
+    return Snapshot(started, None if edited is None else commit, {name: _hash(root / name) for name in edited or ()})
+
+
+def tracked_changes(root: Path, then: Snapshot, now: Snapshot) -> set[str] | None:
+    """The tracked files whose content differs between two snapshots, or None where git cannot tell."""
+    differing = set(now.edited) if now.commit and now.commit == then.commit else _differing(root, then.commit)
+    if differing is None:
+        return None
+    same_edits = {
+        name for name, digest in then.edited.items() if (now.edited.get(name) or _hash(root / name)) == digest
+    }
+    return (differing | then.edited.keys()) - same_edits
+
+
+def all_changes(root: Path, then: Snapshot, now: Snapshot, skipped: set[Path]) -> set[str]:
+    """The files that have changed. Those that git does not know are judged by their times, which is slow."""
+    tracked = tracked_changes(root, then, now)
+    if tracked is None:
+        others = list(walk_files(root, root, skipped))
+    else:
+        others = (git(root, "ls-files", "-z", "--others", "--exclude-standard") or "").split("\0")
+    touched = {name for name in others if _matters(name) and last_changed(root / name) > then.time}
+    return touched | (tracked or set())
+
+
+def is_build_file(name: str) -> bool:
+    return bool(_BUILD_FILE.search(name))
+
+
+def last_changed(path: str | Path) -> float:
+    """When a file last changed here. Its modification time may be that of an archive. A missing one changed now."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return time.time()
+    return max(status.st_mtime, status.st_ctime)
+
+
+def _matters(name: str) -> bool:
+    return is_build_file(name) or bool(_SOURCE.search(name))
+
+
+def _differing(root: Path, commit: str | None) -> set[str] | None:
+    listed = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--") if commit else None
+    return None if listed is None else set(filter(_matters, listed.split("\0")))
+
+
+def _hash(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        return sha256(path)
+    return "deleted"
