@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from rig import append
-from rig.checkout import add_tool
+from rig.checkout import add_step, add_tool
 from tfbackend.files import remove
 
 
@@ -90,6 +90,24 @@ def test_the_cost_with_no_git_and_no_disk_cache_and_after_a_failure(on_bazel, ve
     checkout.append("minitf/kernel.h", "// Edited.\n")
     assert cost(checkout)["to_run"] == 2
     assert cost(checkout, opt="true")["to_run"] == 3
+
+
+def test_a_template_that_is_itself_generated_does_not_stop_the_count(checkout):
+    rule = """
+def _fill(ctx):
+    filled = ctx.actions.declare_file("filled.txt")
+    ctx.actions.expand_template(template = ctx.file.template, output = filled, substitutions = {})
+    return [DefaultInfo(files = depset([filled]))]
+
+fill = rule(implementation = _fill, attrs = {"template": attr.label(allow_single_file = True)})
+"""
+    rules = """load(":fill.bzl", "fill")
+genrule(name = "unbuilt", outs = ["unbuilt.txt"], cmd = "touch $@")
+fill(name = "fill", template = "unbuilt.txt", visibility = ["//visibility:public"])
+"""
+    checkout.write({"templates/fill.bzl": rule, "templates/BUILD": rules})
+    add_step(checkout, "touch $@", after=["//templates:fill"])
+    assert cost(checkout)["compiles"] == 3
 
 
 def test_a_graph_that_does_not_analyse_is_explained(checkout):

@@ -13,8 +13,13 @@ FILES_OF_TARGET = (
     '"\\n".join([file.path for file in target.files.to_list()] + '
     "[file.path for file in (target.default_runfiles.files.to_list() if target.default_runfiles else [])])"
 )
+# `aquery` stops with "build interrupted" at a template that has yet to be generated. The others lead to no compile,
+# and their keys are slow to work out.
+_LEFT_OUT = "TemplateExpand|FileWrite|SourceSymlinkManifest|SymlinkTree|RepoMappingManifest|CcStrip"
+ACTIONS_OF = f'mnemonic("^(?!({_LEFT_OUT})$).*", deps({{}}))'
 _COMPILES = ("CppCompile", "ObjcCompile")
 _MAKE_TOOLS = (*_COMPILES, "CppLink", "CppArchive", "Middleman", "RunfilesTree")
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc", ".def")
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".S", ".s", ".asm", ".m", ".mm")
 
 
@@ -42,7 +47,9 @@ class ActionGraph:
 
         That is about half of those declared: each library offers its objects with and without -fPIC.
         """
-        needed, seen_sets, pending = {}, set[int](), list(files)
+        # Bazel 7 shows no header among the inputs of a compile that has yet to run, so each generated one counts.
+        pending = [*files, *(path for path in self._makers if path.endswith(_HEADER_SUFFIXES))]
+        needed, seen_sets = {}, set[int]()
         while pending:
             action = self._makers.get(pending.pop())
             if action and (output := self._paths[action["outputIds"][0]]) not in needed:
@@ -54,9 +61,9 @@ class ActionGraph:
         """A source file itself, or those that a generated file is made from, less those of its generator."""
         if path not in self._sources:
             action = self._makers.get(path)
-            if action is None:
+            if not path.startswith("bazel-out/"):
                 self._sources[path] = frozenset([path])
-            elif action["mnemonic"] in _MAKE_TOOLS:
+            elif action is None or action["mnemonic"] in _MAKE_TOOLS:
                 self._sources[path] = frozenset()
             else:
                 self._sources[path] = frozenset().union(*map(self.sources_of, self._inputs(action, set())))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from tfbackend import console, process
 from tfbackend.bazel.action_cache import ActionCache, Finished
-from tfbackend.bazel.action_graph import FILES_OF_TARGET, ActionGraph, Compile
+from tfbackend.bazel.action_graph import ACTIONS_OF, FILES_OF_TARGET, ActionGraph, Compile
 from tfbackend.diagnose.explain import explain_text
 from tfbackend.errors import BackendError
 from tfbackend.pipeline.building import ready_bazel
@@ -44,7 +45,7 @@ def analyse(job: Job, targets: Sequence[str]) -> Analysis:
         prepare(job)
         rc = Path(scratch, "bazelrc")
         text, startup = rc_elsewhere(job.tree, job.plan.rc_text, rc)
-        rc.write_text(text, encoding="utf-8", errors="surrogateescape")
+        rc.write_text(_without_test_options(text), encoding="utf-8", errors="surrogateescape")
         start, environment = [str(bazel.program), *bazel.startup, *startup], job.plan.environment | bazel.environment
 
         def ask(*arguments: str) -> str:
@@ -55,7 +56,9 @@ def analyse(job: Job, targets: Sequence[str]) -> Analysis:
 
         scope, wanted = f"--universe_scope={','.join(targets)}", _as_query(targets)
         query = (*_QUIET_AND_LOCAL, scope)
-        graph = ActionGraph(ask("aquery", *query, "--output=jsonproto", "--noinclude_commandline", f"deps({wanted})"))
+        graph = ActionGraph(
+            ask("aquery", *query, "--output=jsonproto", "--noinclude_commandline", ACTIONS_OF.format(wanted))
+        )
         files = ask("cquery", *query, "--output=starlark", f"--starlark:expr={FILES_OF_TARGET}", wanted).splitlines()
         execution_root = Path(ask("info", "execution_root").strip())
         cache = ActionCache()
@@ -64,6 +67,11 @@ def analyse(job: Job, targets: Sequence[str]) -> Analysis:
                 "Bazel could not list what it has built.", "Build, or run `tfbackend cache prune --all`."
             )
     return Analysis(graph, graph.compiles_for(files), cache.by_output, execution_root.parent.parent, execution_root)
+
+
+def _without_test_options(rc: str) -> str:
+    """`cquery` inherits the options of `bazel test`, and would analyse everything again under them."""
+    return re.sub(r"^[ \t]*test[ \t].*", "", rc.replace("\\\n", ""), flags=re.MULTILINE)
 
 
 def _as_query(targets: Sequence[str]) -> str:

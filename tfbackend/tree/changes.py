@@ -59,7 +59,7 @@ def last_changed(path: str | Path) -> float:
         status = os.stat(path)
     except OSError:
         return time.time()
-    return max(status.st_mtime, status.st_ctime)
+    return status.st_mtime if os.name == "nt" else status.st_ctime  # On Windows the latter is its creation.
 
 
 def _matters(name: str) -> bool:
