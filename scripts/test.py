@@ -1,4 +1,4 @@
-"""Installs what the tests need, then runs ruff, mypy and pytest. Arguments go to pytest, as in `tests/fast`."""
+"""Installs what the tests need, then runs ruff, mypy and pytest. Arguments go to pytest, as in `tests/plan`."""
 
 import os
 import shutil
@@ -36,4 +36,4 @@ run(python, "-m", "ruff", "check")
 run(python, "-m", "ruff", "format", "--check", "--quiet")
 run(python, "-m", "mypy")
 run(python, "-m", "mypy", "--platform=win32")  # Finds POSIX-only calls on the Windows path.
-run(python, "-m", "pytest", *sys.argv[1:])
+run(python, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *sys.argv[1:])

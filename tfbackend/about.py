@@ -13,6 +13,7 @@ REQUIREMENTS = (
     "setuptools>=70.1",
     "tomli>=2.0; python_version < '3.11'",
     "tomlkit>=0.13.3",
+    "wheel>=0.42",
 )
 
 

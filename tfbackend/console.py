@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
 _PLAIN_INTERVAL_SECONDS = 30
 _REDRAW_SECONDS = 0.5
+_MOST_LISTED = 5
 _RED, _YELLOW, _CYAN = 31, 33, 36
 
 _SAVE, _RESTORE, _ERASE, _DOWN, _INSERT_LINE = "\x1b7", "\x1b8", "\x1b[K", "\x1b[B", "\x1b[L"
@@ -32,13 +32,11 @@ def say(message: str) -> None:
 def announce(message: str) -> None:
     """Say something that should be seen although pip shows a backend's output only on failure."""
     say(message)
-    if "PIP_BUILD_TRACKER" in os.environ and not sys.stderr.isatty():
+    hidden_by_pip = "PIP_BUILD_TRACKER" in os.environ and not sys.stderr.isatty()
+    if hidden_by_pip:
         with _terminal() as terminal:
             if terminal is not None:
-                width = os.get_terminal_size(terminal).columns - 1
-                rows = [row for line in f"tfbackend: {message}".splitlines() for row in textwrap.wrap(line, width)]
-                # Each row goes in above pip's spinner, which keeps its line and its column.
-                _draw(terminal, "".join(f"{_MAKE_ROOM}{_SAVE}{_INSERT_LINE}\r{row}{_RESTORE}{_DOWN}" for row in rows))
+                _draw_above_spinner(terminal, f"tfbackend: {message}")
 
 
 def warn(message: str) -> None:
@@ -93,8 +91,11 @@ def duration(seconds: float) -> str:
 
 
 def some(names: Sequence[str]) -> str:
-    """The first few, and how many more."""
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    """A list in words, cut short after the first few names."""
+    listed = ", ".join(names[:_MOST_LISTED])
+    if len(names) > _MOST_LISTED:
+        return f"{listed} and {len(names) - _MOST_LISTED:,} more"
+    return listed
 
 
 def size(count: float) -> str:
@@ -128,8 +129,17 @@ def _terminal() -> Iterator[int | None]:
             os.close(terminal)
 
 
+def _draw_above_spinner(terminal: int, text: str) -> None:
+    """Insert rows above pip's spinner, which keeps its line and its column."""
+    import textwrap
+
+    width = os.get_terminal_size(terminal).columns - 1
+    rows = [row for line in text.splitlines() for row in textwrap.wrap(line, width)]
+    _draw(terminal, "".join(f"{_MAKE_ROOM}{_SAVE}{_INSERT_LINE}\r{row}{_RESTORE}{_DOWN}" for row in rows))
+
+
 def _draw_last_row(terminal: int, text: str) -> None:
-    """Confining scrolling to the rows above keeps this row and the frontend's output apart."""
+    """Draw the status row, and confine scrolling to the rows above so that the frontend's output stays apart."""
     with contextlib.suppress(OSError):
         columns, rows = os.get_terminal_size(terminal)
         line = _paint(text[: columns - 1], _CYAN, on_terminal=True)

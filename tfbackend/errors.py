@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class BackendError(Exception):
-    """Says what is wrong and, on the next line, what to do about it."""
+    """An expected failure. It says what is wrong and, on the next line, what to do about it."""
 
     def __init__(self, problem: str, cure: str = "") -> None:
         super().__init__(f"{problem}\n  Fix: {cure}" if cure else problem)
@@ -23,9 +23,14 @@ def raise_together(problems: Iterable[object]) -> None:
         raise BackendError(texts[0])
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name most like a mistyped one."""
+def closest(name: str, known: Iterable[str]) -> str | None:
+    """The known name most like a mistyped one."""
     import difflib
 
-    matches = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
-    return f"The nearest valid name is `{matches[0]}`." if matches else ""
+    return next(iter(difflib.get_close_matches(name, list(known), n=1, cutoff=0)), None)
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name most like a mistyped one."""
+    match = closest(name, known)
+    return f"The nearest valid name is `{match}`." if match else ""

@@ -40,6 +40,19 @@ def atomically(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+@contextlib.contextmanager
+def atomically_named(path: Path) -> Iterator[Path]:
+    """Like `atomically`, for a writer that needs the file's real name: the scratch file has it, in a scratch folder."""
+    with atomically(path) as scratch:
+        folder = scratch.with_name(f".folder{scratch.name}")
+        folder.mkdir()
+        try:
+            yield folder / path.name
+            os.replace(folder / path.name, scratch)
+        finally:
+            remove(folder)
+
+
 def is_partial(path: Path) -> bool:
     return path.name.endswith(_PARTIAL)
 
@@ -61,7 +74,8 @@ def remove(path: Path) -> None:
         return
     path.chmod(stat.S_IRWXU)
     for folder, folders, names in os.walk(path):
-        for name in folders + (names if os.name == "nt" else []):
+        read_only = [*folders, *names] if os.name == "nt" else folders  # Windows also keeps a read-only file.
+        for name in read_only:
             child = os.path.join(folder, name)
             if not os.path.islink(child):
                 os.chmod(child, stat.S_IRWXU)
@@ -86,7 +100,7 @@ def sha256(path: Path) -> str:
 
 
 def file_signature(path: str | Path) -> tuple[object, ...]:
-    """Changes whenever the file does, without reading it."""
+    """A value that changes whenever the file does, found without reading it."""
     status = os.stat(path)
     return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -102,7 +116,7 @@ def stays_inside(member: str) -> bool:
 
 
 def check_writable(folder: Path) -> None:
-    """Find out now, and not after hours of building."""
+    """Refuse a folder that cannot be written, now and not after hours of building."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise BackendError(f"Nothing can be written to {folder}.", "Choose another folder.")

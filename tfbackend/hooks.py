@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Optional, Union
 
 if TYPE_CHECKING:
-    from tfbackend.pipeline.job import Job
+    from tfbackend.building.job import Job
 
 _Config = Optional[Mapping[str, Union[str, Sequence[str]]]]
 
 
 def get_requires_for_build_wheel(config_settings: _Config = None) -> list[str]:
-    from tfbackend.pipeline.requirements import build_requirements
+    from tfbackend.building.requirements import build_requirements
 
     with _job(config_settings) as job:
         return build_requirements(job)
 
 
 def get_requires_for_build_editable(config_settings: _Config = None) -> list[str]:
-    from tfbackend.pipeline.requirements import build_requirements
+    from tfbackend.building.requirements import build_requirements
 
     with _job(config_settings) as job:
         return [] if job.settings.prebuilt else build_requirements(job)
@@ -33,35 +33,35 @@ def get_requires_for_build_sdist(config_settings: _Config = None) -> list[str]:
 
 
 def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: _Config = None) -> str:
-    from tfbackend.pipeline.metadata import prepare_metadata
+    from tfbackend.products.metadata.prepare import prepare_metadata
 
     with _job(config_settings) as job:
         return prepare_metadata(job, Path(metadata_directory))
 
 
 def prepare_metadata_for_build_editable(metadata_directory: str, config_settings: _Config = None) -> str:
-    from tfbackend.pipeline.editable import prepare_editable_metadata
+    from tfbackend.products.editable.build import prepare_editable_metadata
 
     with _job(config_settings) as job:
         return prepare_editable_metadata(job, Path(metadata_directory))
 
 
 def build_wheel(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
-    from tfbackend.pipeline.wheel import make_wheel
+    from tfbackend.products.wheel.build import make_wheel
 
     with _job(config_settings, metadata_directory) as job:
         return make_wheel(job, Path(wheel_directory)).name
 
 
 def build_editable(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
-    from tfbackend.pipeline.editable import make_editable
+    from tfbackend.products.editable.build import make_editable
 
     with _job(config_settings, metadata_directory) as job:
         return make_editable(job, Path(wheel_directory)).name
 
 
 def build_sdist(sdist_directory: str, config_settings: _Config = None) -> str:
-    from tfbackend.pipeline.sdist import make_sdist
+    from tfbackend.products.sdist.build import make_sdist
 
     with _job(config_settings) as job:
         return make_sdist(job, Path(sdist_directory)).name
@@ -70,7 +70,7 @@ def build_sdist(sdist_directory: str, config_settings: _Config = None) -> str:
 @contextlib.contextmanager
 def _job(config_settings: _Config, metadata_directory: str | None = None) -> Iterator[Job]:
     from tfbackend.boundary import reporting_failures, stopping_with_frontend
-    from tfbackend.pipeline.job import Job
+    from tfbackend.building.job import Job
 
     with reporting_failures(), stopping_with_frontend():
         prepared = Path(metadata_directory) if metadata_directory else None

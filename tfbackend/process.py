@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,9 @@ Command = Sequence[Union[str, Path]]
 _LONGEST_LINE = 1 << 16
 # Bazel cancels the build at the first interrupt and kills its server at the third.
 _SECONDS_AFTER_EACH_INTERRUPT = (20, 2, 5)
+_SET_BY_FRONTENDS = re.compile(
+    r"PYTHON(PATH|HOME|NOUSERSITE|IOENCODING)|VIRTUAL_ENV|PIP_BUILD_TRACKER|_PYPROJECT_\w+|PEP517_\w+"
+)
 
 
 class Result(NamedTuple):
@@ -34,6 +38,11 @@ class Result(NamedTuple):
     def tail(self) -> str:
         """The last lines printed, indented for an error message."""
         return "\n".join(f"    {line}" for line in (self.stdout + self.stderr).strip().splitlines()[-12:])
+
+
+def without_frontend(environ: Mapping[str, str]) -> dict[str, str]:
+    """An environment for another Python, free of the frontend's temporary one."""
+    return {name: value for name, value in environ.items() if not _SET_BY_FRONTENDS.fullmatch(name)}
 
 
 def capture(
@@ -101,7 +110,7 @@ def stream(
 
 
 def _stop(child: subprocess.Popen[str], output: IO[str]) -> None:
-    """Interrupt, and kill only at the last: a killed Bazel client leaves its server building."""
+    """Stop a program by interrupts, and kill it only at the last: a killed Bazel client leaves its server building."""
     threading.Thread(target=output.read, daemon=True).start()
     for seconds in _SECONDS_AFTER_EACH_INTERRUPT:
         _signal_group(child, forcibly=False)
@@ -122,7 +131,10 @@ def _signal_group(child: subprocess.Popen[str], *, forcibly: bool) -> None:
 
 @contextlib.contextmanager
 def _interrupted_if_we_die(group: int) -> Iterator[None]:
-    """Frontends SIGKILL a backend soon after Ctrl-C. A tiny shell sees our pipe close and passes the news on."""
+    """Interrupt a process group even if this process is killed, as frontends do soon after Ctrl-C.
+
+    A tiny shell waits for a line from us. If the pipe closes without one, it sends the signal.
+    """
     if os.name == "nt":
         yield
         return

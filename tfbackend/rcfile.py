@@ -69,8 +69,11 @@ def read(path: Path, workspace: Path, generated: Path) -> list[Line]:
             )
         for line in parse(read_text(file)):
             other = imported(line, workspace)
-            yield GENERATED if other == generated else line
-            if other is not None and other != generated:
+            if other == generated:
+                yield GENERATED
+                continue
+            yield line
+            if other is not None:
                 yield from walk(other, (*parents, file.resolve()))
 
     return _bounded(walk(path, ()))
@@ -82,10 +85,15 @@ def flags(words: Sequence[str]) -> Iterator[str]:
     while remaining:
         word = remaining.pop()
         word = _LONG_FORMS.get(word, word)
-        bare = word.startswith("--") and "=" not in word
-        if bare and remaining and (_VALUE_MAY_BE_A_FLAG.fullmatch(word) or not remaining[-1].startswith("-")):
+        if remaining and _takes_as_value(word, remaining[-1]):
             word += f"={remaining.pop()}"
         yield word
+
+
+def _takes_as_value(word: str, following: str) -> bool:
+    if not word.startswith("--") or "=" in word:
+        return False
+    return not following.startswith("-") or bool(_VALUE_MAY_BE_A_FLAG.fullmatch(word))
 
 
 def configs(lines: Iterable[Line]) -> frozenset[str]:
@@ -108,10 +116,7 @@ def expand(lines: Sequence[Line], system: str = "", config: str = "") -> list[st
         suffix = f":{name}" if name else ""
         for flag in by_scope.get(f"common{suffix}", []) + by_scope.get(f"build{suffix}", []):
             yield flag
-            inner = system if flag == "--enable_platform_specific_config" else ""
-            if flag.startswith("--config="):
-                inner = flag.removeprefix("--config=")
-            if inner:
+            if inner := _config_named_by(flag, system):
                 yield from walk(inner, (*parents, name))
 
     return _bounded(walk(config, ()))
@@ -121,26 +126,23 @@ def values(expanded: Iterable[str], name: str) -> list[str]:
     return [flag.partition("=")[2] for flag in expanded if flag.startswith(f"--{name}=")]
 
 
-def is_on(expanded: Iterable[str], name: str, *, default: bool) -> bool:
-    """The last word on a boolean flag, in any of its spellings."""
-    on = default
-    for flag in expanded:
-        given, _, value = flag.partition("=")
-        if given == f"--no{name}":
-            on = False
-        elif given == f"--{name}":
-            on = value.lower() not in ("0", "false", "no")
-    return on
-
-
 def variables(expanded: Sequence[str]) -> dict[str, str]:
-    """What repository rules see. `--repo_env` beats `--action_env` wherever each stands."""
+    """The variables that repository rules see. `--repo_env` beats `--action_env` wherever each stands."""
     pairs = (value.partition("=") for value in values(expanded, "action_env") + values(expanded, "repo_env"))
     return {name: value for name, equals, value in pairs if equals}
 
 
+def _config_named_by(flag: str, system: str) -> str:
+    if flag == "--enable_platform_specific_config":
+        return system
+    return flag.removeprefix("--config=") if flag.startswith("--config=") else ""
+
+
 def _unquote(piece: re.Match[str]) -> str:
-    return piece[1] if piece[1] is not None else _ESCAPE.sub(r"\1", piece[2] or piece[3] or "")
+    escaped, double_quoted, single_quoted = piece.groups()
+    if escaped is not None:
+        return escaped
+    return _ESCAPE.sub(r"\1", double_quoted or single_quoted or "")
 
 
 def _bounded(entries: Iterator[_Entry]) -> list[_Entry]:

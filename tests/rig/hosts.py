@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from tfbackend import rcfile
+from tfbackend.bazel.features import BazelFeatures
 from tfbackend.host.model import Compiler, Host, Python, Windows
 from tfbackend.plan.facts import Facts
-from tfbackend.plan.model import make_plan
+from tfbackend.plan.planner import make_plan
 from tfbackend.settings.sources import load_settings
-from tfbackend.state import State
+from tfbackend.state.layout import State
 from tfbackend.tree.model import read_tree
 from tfbackend.versions import numbers
 
@@ -33,12 +34,14 @@ WINDOWS = LINUX._replace(
 
 def plan_for(root, host=LINUX, *, environ=None, bazel_version=None, **given):
     tree, environ = read_tree(root), environ or {}
-    settings = load_settings(root, given, environ, tensorflow=tree.kind != "other", hermetic_cuda=tree.hermetic_cuda)
+    settings = load_settings(
+        root, given, environ, has_configure=tree.project.has_configure, hermetic_cuda=tree.features.hermetic_cuda
+    )
     if settings.compiler in ("gcc", "clang"):
         host = host._replace(compilers=tuple(each for each in host.compilers if each.vendor == settings.compiler))
-    version = numbers(bazel_version or tree.bazel_version or "7.7.1")
+    bazel = BazelFeatures(numbers(bazel_version or tree.bazel_version or "7.7.1"))
     state = State.locate(settings.state_dir or Path("/state"))
-    return make_plan(Facts(settings, tree, host._replace(environ=environ), state, version, tree.recipe, "20250331"))
+    return make_plan(Facts(settings, tree, host._replace(environ=environ), state, bazel, tree.recipe, "20250331"))
 
 
 def written(plan, scope="build"):
@@ -48,4 +51,4 @@ def written(plan, scope="build"):
 
 def variables(plan):
     """What repository rules see, once Bazel has read every rc file."""
-    return rcfile.variables(plan.flags)
+    return plan.options.variables

@@ -8,13 +8,27 @@ import sys
 import zipfile
 
 import pytest
+from filelock import FileLock
 
 from rig import PROJECT, WORK
 from tfbackend import about
-from tfbackend.bazel import conda, installed
+from tfbackend.bazel import conda, find
 from tfbackend.bazel.download import download_bazel
 from tfbackend.files import atomically
 from tfbackend.settings.model import Settings
+
+
+def shared(fetch):
+    """For what goes into .work: it is fetched once, by one of the test processes at a time."""
+
+    @functools.cache
+    @functools.wraps(fetch)
+    def fetch_alone(*arguments):
+        WORK.mkdir(exist_ok=True)
+        with FileLock(WORK / f"{fetch.__name__}.lock"):
+            return fetch(*arguments)
+
+    return fetch_alone
 
 
 def missing(what):
@@ -36,17 +50,17 @@ def run(*command, ok=True, timeout=900, **options):
     return done.stdout
 
 
-@functools.cache
+@shared
 def bazel(version):
     """The `bazel` that a user would have on PATH."""
     store = WORK / "bazel"
-    found = installed.stored(store / version) or download_bazel(version, Settings(), store)
+    found = find.stored(store / version) or download_bazel(version, Settings(), store)
     if prefix := conda.prefix_of(found):
         conda.refresh_dates(prefix)
     return found.with_name("bazel")
 
 
-@functools.cache
+@shared
 def python(version):
     prefix = WORK / f"python-{version}"
     if not (prefix / "bin/python").exists():
@@ -57,6 +71,7 @@ def python(version):
     return prefix / "bin/python"
 
 
+@shared
 def download(requirement, *flags):
     folder = WORK / "downloads" / f"{requirement}-{sys.implementation.cache_tag}"
     if not folder.exists():
@@ -77,13 +92,14 @@ def download(requirement, *flags):
 
 
 def official_wheel(version, python_version=None):
-    return download(f"tensorflow-cpu=={version}", *[f"--python-version={python_version}"] * bool(python_version))
+    flags = [f"--python-version={python_version}"] if python_version else []
+    return download(f"tensorflow-cpu=={version}", *flags)
 
 
 @functools.cache
 def wheelhouse():
     """Everything that an isolated build installs, with this very tfbackend, so that builds need no index."""
-    folder = WORK / "wheelhouse"
+    folder = WORK / "wheelhouse" / os.environ.get("PYTEST_XDIST_WORKER", "main")
     run(
         sys.executable,
         "-m",
@@ -104,7 +120,7 @@ def own_wheel():
     return wheelhouse() / f"tfbackend-{about.VERSION}-py3-none-any.whl"
 
 
-@functools.cache
+@shared
 def buildbox():
     """The folder with buildbox-casd and buildbox-run. Later releases refuse Bazel 7's version of the protocol."""
     folder = WORK / "buildbox"

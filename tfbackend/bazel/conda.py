@@ -32,19 +32,10 @@ def install(version: str, prefix: Path) -> Path:
         )
     remove(prefix)
     prefix.parent.mkdir(parents=True, exist_ok=True)
+    only_conda_forge = ["--override-channels", "-c", "conda-forge"]
     try:
         process.require(
-            [
-                program,
-                "create",
-                "--yes",
-                "--prefix",
-                prefix,
-                "--override-channels",
-                "-c",
-                "conda-forge",
-                f"bazel=={version}",
-            ],
+            [program, "create", "--yes", "--prefix", prefix, *only_conda_forge, f"bazel=={version}"],
             f"Bazel {version} could not be installed from conda-forge.",
             'Set bazel_download = "official", or install that version and name it in `bazel`.',
         )
@@ -63,13 +54,13 @@ def prefix_of(program: Path) -> Path | None:
 
 
 def program_in(prefix: Path) -> Path:
-    """`bin/bazel` is a script that splits arguments at spaces, so the binary behind it is called."""
+    """The binary in a conda prefix. Its `bin/bazel` is a script that splits arguments at spaces."""
     programs = (prefix / name for name in ("bin/bazel-real", "bin/bazel", "Library/bin/bazel.exe"))
     return next((program for program in programs if program.is_file()), prefix / "bin/bazel")
 
 
 def startup_options(prefix: Path) -> tuple[str, ...]:
-    """Its helper programs find their libraries only from the install base that the package unpacked."""
+    """Options that keep Bazel in the install base that the package unpacked, the only one in which its helpers run."""
     root = prefix / "share/bazel"
     if sys.platform != "win32" and os.access(root, os.W_OK) and root.stat().st_uid == os.getuid():
         return (f"--output_user_root={root}",)  # As the script passes it, so a `bazel` typed by hand shares the server.
@@ -77,13 +68,16 @@ def startup_options(prefix: Path) -> tuple[str, ...]:
 
 
 def refresh_dates(prefix: Path) -> None:
-    """Bazel calls its installation corrupt unless the files are dated over nine years ahead, and packages age."""
+    """Date the installation ten years ahead. Bazel calls it corrupt once that is under nine, and packages age."""
     now = time.time()
     for base in _install_bases(prefix):
         if (base / "A-server.jar").stat().st_mtime < now + 9.1 * _YEAR:
+            ahead = now + 10 * _YEAR
+            paths = [path for path, _ in entries_below(base)]
+            paths.sort(key=lambda path: path.endswith("A-server.jar"))  # Last, since its date says that all are done.
             with contextlib.suppress(PermissionError):
-                for path, _ in sorted(entries_below(base), key=lambda entry: entry[0].endswith("A-server.jar")):
-                    os.utime(path, (now + 10 * _YEAR,) * 2)
+                for path in paths:
+                    os.utime(path, (ahead, ahead))
 
 
 def copy(prefix: Path, destination: Path) -> None:
@@ -98,10 +92,14 @@ def copy(prefix: Path, destination: Path) -> None:
         if package:
             pending += [requirement.split()[0] for requirement in package["depends"]]
             for name in package["files"]:
-                if os.path.lexists(prefix / name) and not os.path.lexists(destination / name):
-                    (destination / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(prefix / name, destination / name, follow_symlinks=False)
+                _copy_if_new(prefix / name, destination / name)
     (destination / COMPLETE).touch()
+
+
+def _copy_if_new(source: Path, target: Path) -> None:
+    if os.path.lexists(source) and not os.path.lexists(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _install_bases(prefix: Path) -> list[Path]:

@@ -36,9 +36,10 @@ def trim(folder: Path, limit: int) -> int:
     entries = [
         (_used(status), status.st_size, path) for name in _STORES for path, status in entries_below(folder / name)
     ]
-    excess, freed = sum(size for _, size, _ in entries) - limit, 0
+    excess = sum(size for _, size, _ in entries) - limit
+    freed = 0
     for _, size, path in sorted(entries):
-        if freed >= excess and limit:
+        if limit > 0 and freed >= excess:  # With no room at all, empty files go too.
             break
         Path(path).unlink(missing_ok=True)
         freed += size
@@ -53,7 +54,7 @@ def whole_since(folder: Path) -> float:
 
 
 class HitCounter:
-    """Bazel reports hits only at the end, but it touches each entry that it uses."""
+    """Counts hits while a build runs. Bazel reports them only at the end, but it touches each entry that it uses."""
 
     def __init__(self, folder: Path) -> None:
         self._since = time.time()

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from tfbackend import console
 from tfbackend.bazel import conda
-from tfbackend.bazel.installed import NAME_ONE, PROGRAM, download_refusal
+from tfbackend.bazel.find import NAME_ONE, PROGRAM, download_refusal
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, sha256
-from tfbackend.machine_names import this_architecture, this_system
-from tfbackend.settings.model import Settings, without_password
+from tfbackend.settings.model import Settings
+from tfbackend.settings.secrets import login_in, without_login
+from tfbackend.systems import this_architecture, this_system
 
 _RELEASES = "github.com/bazelbuild/bazel/releases/download"
 _ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "arm64"}
@@ -41,11 +42,11 @@ def download_bazel(version: str, settings: Settings, store: Path) -> Path:
 def _official(version: str, settings: Settings, program: Path) -> Path:
     failures = []
     for url in _urls(version, settings.download_mirror):
-        console.announce(f"Downloading {without_password(url)}")
+        console.announce(f"Downloading {without_login(url)}")
         try:
             _fetch(url, program, settings.ca_certificates)
         except (OSError, ValueError, http.client.HTTPException) as error:
-            failures.append(f"    {without_password(url)}: {error}")
+            failures.append(f"    {without_login(url)}: {error}")
         else:
             return program
     raise BackendError(
@@ -61,14 +62,13 @@ def _urls(version: str, mirror: str | None) -> list[str]:
     name = f"bazel-{version}-{system}-{_ARCHITECTURES[architecture]}{Path(PROGRAM).suffix}"
     if base := os.environ.get("BAZELISK_BASE_URL"):
         return [f"{base.rstrip('/')}/{version}/{name}"]
-    return [
-        f"{start}{_RELEASES}/{version}/{name}"
-        for start in ([f"{mirror.rstrip('/')}/"] if mirror else []) + ["https://"]
-    ]
+    place = f"{_RELEASES}/{version}/{name}"
+    official = f"https://{place}"
+    return [f"{mirror.rstrip('/')}/{place}", official] if mirror else [official]
 
 
 def _fetch(url: str, program: Path, certificates: Path | None) -> None:
-    if without_password(url) != url:
+    if login_in(url):
         raise ValueError("a password in the URL is not supported")
     context = ssl.create_default_context()
     if certificates:

@@ -18,6 +18,15 @@ class Output(NamedTuple):
     path: Path
     name: str  # Its path below bazel-bin.
 
+    @property
+    def is_generated(self) -> bool:
+        return "bazel-out" in self.path.parts
+
+    @property
+    def bazel_bin(self) -> Path:
+        """The folder that the `bazel-bin` link would lead to."""
+        return self.path.parents[self.name.count("/")]
+
 
 class Built(NamedTuple):
     outputs: list[Output]
@@ -25,9 +34,11 @@ class Built(NamedTuple):
 
     @property
     def bazel_bin(self) -> Path | None:
-        """The folder that the `bazel-bin` link would lead to."""
-        generated = (output for output in self.outputs if "bazel-out" in output.path.parts)
-        return next((output.path.parents[output.name.count("/")] for output in generated), None)
+        return next((output.bazel_bin for output in self.outputs if output.is_generated), None)
+
+    @property
+    def output_base(self) -> Path | None:
+        return self.execution_root.parent.parent if self.execution_root else None
 
 
 def read_events(path: Path) -> Built:
@@ -38,7 +49,9 @@ def read_events(path: Path) -> Built:
 
 
 def _read(path: Path) -> Built:
-    root, sets, pending = None, {}, []
+    root = None
+    sets = {}  # Sets of files, which nest, by their id.
+    pending = []  # Those that hold the targets' default outputs.
     for event in _events(path):
         if "workspaceInfo" in event:
             root = Path(event["workspaceInfo"]["localExecRoot"])
@@ -63,8 +76,9 @@ def _events(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _local_path(file: dict[str, Any], root: Path | None) -> Path:
-    """With a remote cache the URI names the cache, so the path is preferred."""
+    """Where an output is on this machine. Its URI is the last resort, since that may name a remote cache."""
     if root and file.get("pathPrefix"):
         return root.joinpath(*file["pathPrefix"], file["name"])
     path = unquote(urlsplit(file["uri"]).path)
-    return Path(path[1:] if path[2:3] == ":" else path)  # Windows: /C:/...
+    has_drive = path[2:3] == ":"  # As in /C:/outputs.
+    return Path(path[1:] if has_drive else path)

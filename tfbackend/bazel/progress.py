@@ -57,7 +57,8 @@ class Progress:
                 parts.append(f"{cache_hits:,} cache hits")
         parts.append(duration(self.elapsed))
         if (left := self._seconds_left()) is not None:
-            parts.append(f"about {duration(max(60, round(left / 60) * 60)).removesuffix(' 00 s')} left at this pace")
+            minutes = max(1, round(left / 60))
+            parts.append(f"about {duration(minutes * 60).removesuffix(' 00 s')} left at this pace")
         return ", ".join(parts)
 
     def _seconds_left(self) -> float | None:
@@ -65,5 +66,8 @@ class Progress:
         if not samples or self.done >= self.total:
             return None
         then, done_then = samples[0]
-        span, gained = self._clock() - then, self.done - done_then
-        return (self.total - self.done) * span / gained if span >= _SECONDS_BEFORE_ESTIMATING and gained > 0 else None
+        seconds = self._clock() - then
+        gained = self.done - done_then
+        if seconds < _SECONDS_BEFORE_ESTIMATING or gained <= 0:
+            return None
+        return (self.total - self.done) * seconds / gained

@@ -30,7 +30,7 @@ def is_busy(output_base: Path) -> bool:
 
 
 def stop_server(output_base: Path) -> None:
-    """By signal, since `bazel shutdown` needs the right Bazel, its startup options and a workspace that exists."""
+    """Stop a server by signal, since `bazel shutdown` needs the right Bazel, its options and its workspace."""
     server = running_server(output_base)
     with contextlib.suppress(psutil.Error):
         if server:
@@ -43,7 +43,7 @@ def stop_server(output_base: Path) -> None:
 
 
 def kill_orphaned_actions(output_base: Path) -> None:
-    """A server that is killed leaves its compilers running."""
+    """Kill the compilers that a killed server has left running."""
     server, base = running_server(output_base), output_base.resolve()
     for candidate in psutil.process_iter(["name"]):
         with contextlib.suppress(psutil.Error):

@@ -12,7 +12,7 @@ from tfbackend.files import read_text, write_if_changed
 
 
 def write_trust_store(store: Path, own: Path) -> None:
-    """The system's authorities and the user's: as JKS for Bazel, and as PEM for pip and git."""
+    """Write the system's authorities and the user's: as JKS for Bazel, and as PEM for pip and git."""
     if store.exists():
         return
     context = ssl.create_default_context()
@@ -30,7 +30,7 @@ def write_trust_store(store: Path, own: Path) -> None:
 
 
 def _as_jks(certificates: list[bytes]) -> bytes:
-    """The official Bazel has no keytool inside. This is the JDK's format for entries that hold only a certificate."""
+    """Certificates in the JDK's own format, written here because the official Bazel has no keytool inside."""
 
     def text(value: str) -> bytes:
         return struct.pack(">H", len(value)) + value.encode()

@@ -1,19 +1,53 @@
-"""The `tfbackend` command."""
+"""The `tfbackend` command. Each command is in the module of its name."""
 
 from __future__ import annotations
 
+import argparse
 import io
 import sys
 from collections.abc import Sequence
 
+from tfbackend.about import VERSION
 from tfbackend.boundary import reporting_failures
-from tfbackend.cli.arguments import parse
+from tfbackend.cli import build, cache, configure, doctor, explain, init, plan, prefetch, sdk, status, verify
+from tfbackend.cli.arguments import add_settings, parse
+
+# In the order of --help. Each has `add_arguments(parser)` and `run(arguments)`, whose docstring is its help.
+_COMMANDS = (init, plan, doctor, configure, build, prefetch, status, explain, cache, verify, sdk)
+_TO_BEGIN = """\
+to begin, in a TensorFlow checkout:
+  tfbackend init              write pyproject.toml
+  tfbackend doctor            check this machine, in seconds
+  pip install . -C opt=true   build for this CPU, and install
+
+A setting goes under [tool.tfbuild] in pyproject.toml, in a variable such as
+TFBUILD_OPT, or after -C. The last of these wins."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Logs and paths may hold what a Windows pipe cannot.
-    arguments = parse(argv)
+    arguments = parse(_parser(), argv)
     with reporting_failures():
         code: int | None = arguments.run(arguments)
     return code or 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tfbackend",
+        description="Builds TensorFlow from source, through pip, uv or this command.",
+        epilog=_TO_BEGIN,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"tfbackend {VERSION}")
+    add_settings(parser, "settings_before")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        description = module.run.__doc__ or ""
+        command = commands.add_parser(name, help=description.partition("\n")[0], description=description)
+        command.set_defaults(run=module.run)
+        add_settings(command, "settings")
+        module.add_arguments(command)
+    return parser

@@ -1,115 +1,69 @@
-"""The commands and their flags."""
+"""The arguments that several commands take."""
 
 from __future__ import annotations
 
-import argparse
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 
-from tfbackend.about import VERSION
-from tfbackend.cli import anywhere, in_a_checkout
-
-_TO_BEGIN = """\
-to begin, in a TensorFlow checkout:
-  tfbackend init              write pyproject.toml
-  tfbackend doctor            check this machine, in seconds
-  pip install . -C opt=true   build for this CPU, and install
-
-A setting goes under [tool.tfbuild] in pyproject.toml, in a variable such as
-TFBUILD_OPT, or after -C. The last of these wins."""
+from tfbackend.products.goals import GOALS, Goal
 
 
-def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _parser()
+def add_settings(parser: ArgumentParser, dest: str) -> None:
+    flags = ("-C", "--config-setting", "--config-settings")
+    parser.add_argument(
+        *flags, dest=dest, type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a setting"
+    )
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_goal(parser: ArgumentParser) -> None:
+    names = [f"{name} and its targets" if goal.takes_targets else name for name, goal in GOALS.items()]
+    parser.add_argument("words", nargs="*", metavar="GOAL", help=f"one of: {', '.join(names)} (the wheel by default)")
+
+
+def parse(parser: ArgumentParser, argv: Sequence[str] | None) -> Namespace:
+    """The arguments, with every -C gathered in `config`, and with `goal` for a command that takes one."""
     arguments, extra = parser.parse_known_args(argv)
+    takes_goal = "words" in arguments
     # Before Python 3.12, argparse cannot match a positional that comes after an option.
-    if "words" in arguments and not any(
-        word.startswith("-") and not word.startswith("-//") for word in extra if word != "--"
-    ):
-        arguments.words += [word for word in extra if word != "--"]
+    late_words = [word for word in extra if word != "--"]
+    if takes_goal and not any(map(_is_option, late_words)):
+        arguments.words += late_words
     elif extra:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     arguments.config = {}
     for key, value in arguments.settings_before + arguments.settings:
         arguments.config.setdefault(key, []).append(value)
-    if "words" in arguments:
-        _split_goal(parser, arguments)
+    if takes_goal:
+        arguments.goal = _goal(parser, arguments.words)
+    if "prefix" in arguments and takes_goal:
+        needs_prefix = bool(arguments.goal and arguments.goal.takes_prefix)
+        if needs_prefix != (arguments.prefix is not None):
+            parser.error("libtensorflow needs --prefix DIR, and nothing else takes it")
     return arguments
 
 
-def _split_goal(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    arguments.goal, *arguments.targets = arguments.words or [None]
-    if arguments.goal not in (None, "wheel", "xla", "libtensorflow"):
-        parser.error(f"{arguments.goal!r} is not wheel, xla or libtensorflow")
-    if arguments.targets and arguments.goal != "xla":
+def _goal(parser: ArgumentParser, words: Sequence[str]) -> Goal | None:
+    if not words:
+        return None
+    name, *targets = words
+    if name not in GOALS:
+        *others, last = GOALS
+        parser.error(f"{name!r} is not {', '.join(others)} or {last}")
+    if targets and not GOALS[name].takes_targets:
         parser.error("only xla takes targets; for a wheel, use -C target=LABEL")
-    if arguments.command == "build" and (arguments.goal == "libtensorflow") != (arguments.prefix is not None):
-        parser.error("libtensorflow needs --prefix DIR, and nothing else takes it")
+    return GOALS[name](targets)
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("-") and not word.startswith("-//")  # That is how Bazel leaves a target out.
 
 
 def _pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
-        raise argparse.ArgumentTypeError("should be KEY=VALUE, as in -C opt=true")
+        raise ArgumentTypeError("should be KEY=VALUE, as in -C opt=true")
     return key, value
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tfbackend",
-        description="Builds TensorFlow from source, through pip, uv or this command.",
-        epilog=_TO_BEGIN,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=f"tfbackend {VERSION}")
-
-    def takes_settings(to: argparse.ArgumentParser, dest: str) -> None:
-        flags = ("-C", "--config-setting", "--config-settings")
-        to.add_argument(
-            *flags, dest=dest, type=_pair, action="append", default=[], metavar="KEY=VALUE", help="a setting"
-        )
-
-    takes_settings(parser, "settings_before")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(
-        run: Callable[[argparse.Namespace], int | None], *, json: bool = False, goal: bool = False
-    ) -> argparse.ArgumentParser:
-        summary = (run.__doc__ or "").partition("\n")[0]
-        added = commands.add_parser(run.__name__, help=summary, description=run.__doc__)
-        added.set_defaults(run=run)
-        takes_settings(added, "settings")
-        if json:
-            added.add_argument("--json", action="store_true", help="print JSON")
-        if run is in_a_checkout.prefetch:
-            added.add_argument("folder", type=Path, metavar="DIR", help="a new folder, or one to add to")
-        if goal:
-            added.add_argument(
-                "words", nargs="*", metavar="GOAL", help="wheel (the default), libtensorflow, or xla and its targets"
-            )
-        return added
-
-    command(in_a_checkout.init).add_argument("--vendor", action="store_true", help="copy tfbackend into the checkout")
-    plan = command(in_a_checkout.plan, json=True, goal=True)
-    plan.add_argument("--cost", action="store_true", help="have Bazel analyse, and count the compiles that would run")
-    command(in_a_checkout.doctor, json=True, goal=True)
-    command(in_a_checkout.configure, goal=True)
-    build = command(in_a_checkout.build, goal=True)
-    build.add_argument(
-        "-o", "--out", type=Path, default=Path("dist"), metavar="DIR", help="where the wheel goes (dist)"
-    )
-    build.add_argument("--prefix", type=Path, metavar="DIR", help="where libtensorflow goes")
-    command(in_a_checkout.prefetch, goal=True)
-    command(anywhere.status, json=True)
-    explain = command(anywhere.explain, json=True)
-    explain.add_argument(
-        "log", nargs="?", metavar="LOG", help="any Bazel log, or - for standard input (the last build's)"
-    )
-    cache = command(anywhere.cache, json=True)
-    cache.add_argument("action", nargs="?", choices=["prune"], help="free what no checkout uses")
-    cache.add_argument("--all", action="store_true", help="with prune: free everything but rescued wheels")
-    command(anywhere.verify).add_argument("wheel", type=Path, metavar="WHEEL")
-    sdk = command(anywhere.sdk)
-    sdk.add_argument("wheel", type=Path, metavar="WHEEL")
-    sdk.add_argument("--prefix", type=Path, required=True, metavar="DIR", help="where include/ and lib/ go")
-    return parser

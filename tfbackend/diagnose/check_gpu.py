@@ -7,17 +7,17 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfbackend import cuda_support
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
-from tfbackend.diagnose.trial_compile import attempt
+from tfbackend.diagnose.trial_compile import Program, attempt
 from tfbackend.host.detect import DEFAULT_ROCM
+from tfbackend.plan import cuda_tables
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import first_able_clang, hermetic_clang
-from tfbackend.releases import tested_configuration
 from tfbackend.settings.kinds import Capability
-from tfbackend.versions import dotted, numbers
+from tfbackend.tree.releases import tested_configuration
+from tfbackend.versions import Numbers, dotted, numbers
 
-_KERNEL = ("trial.cu", "__attribute__((global)) void kernel() {}\n")
+_KERNEL = Program("trial.cu", "__attribute__((global)) void kernel() {}\n")
 _CUDA_LIBRARIES = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
 _LIBRARIES = {
     # The rule for CUPTI reads a version from the long form of its name, such as libcupti.so.2024.2.1.
@@ -33,10 +33,12 @@ def check_cuda(subject: Subject) -> Iterator[Finding]:
     if not plan.facts.settings.cuda:
         return
     toolchain = plan.toolchain
-    findings = [*_toolkit(plan), *(finding for each in toolchain.capabilities for finding in _capability(plan, each))]
+    findings = list(_toolkit(plan))
+    for capability in toolchain.capabilities:
+        findings += _capability(toolchain.cuda_version, capability)
     if not any(finding.level == "error" for finding in findings):
         findings += _clang(subject) if toolchain.gpu_compiler == "clang" else _nvcc(subject)
-    if plan.facts.tree.hermetic_cuda and _is_local(plan) and plan.facts.host.cuda:
+    if plan.facts.tree.features.hermetic_cuda and _is_local(plan) and plan.facts.host.cuda:
         findings += _layout("cuda_path", Path(plan.facts.host.cuda.path))
     listed = ", ".join(each.dotted for each in toolchain.capabilities)
     yield from findings or [fine(f"CUDA {dotted(toolchain.cuda_version)} with {toolchain.gpu_compiler}, for {listed}.")]
@@ -44,60 +46,67 @@ def check_cuda(subject: Subject) -> Iterator[Finding]:
 
 def check_rocm(subject: Subject) -> Iterator[Finding]:
     settings = subject.plan.facts.settings
+    if not settings.rocm:
+        return
     folder = settings.rocm_path or DEFAULT_ROCM
-    if settings.rocm and not (folder / "include").is_dir():
+    if not (folder / "include").is_dir():
         yield fatal(f"`rocm` is on, but {folder} holds no ROCm.", "Install it, or set `rocm_path`.")
-    elif settings.rocm and not (settings.rocm_targets or subject.plan.facts.host.amd_gpus):
+    elif not (settings.rocm_targets or subject.plan.facts.host.amd_gpus):
         yield risky("No AMD GPU was found to compile for.", "Set `rocm_targets`.")
-    elif settings.rocm:
+    else:
         yield fine(f"ROCm at {folder}.")
 
 
 def _is_local(plan: Plan) -> bool:
-    return bool(plan.facts.settings.cuda_path) or not plan.facts.tree.hermetic_cuda
+    return bool(plan.facts.settings.cuda_path) or not plan.facts.tree.features.hermetic_cuda
 
 
 def _toolkit(plan: Plan) -> Iterator[Finding]:
-    settings, toolkit, wanted = plan.facts.settings, plan.facts.host.cuda, plan.toolchain.cuda_version[:2]
-    for name in ("cudnn_path", "nccl_path"):
-        if getattr(settings, name) and not getattr(settings, name).is_dir():
-            yield fatal(f"`{name}` is {getattr(settings, name)}, which is not a folder.", "Correct it.")
-        elif getattr(settings, name) and plan.facts.tree.hermetic_cuda:
-            yield from _layout(name, getattr(settings, name))
-    if not _is_local(plan):
-        for name in ("cuda_version", "cudnn_version"):
-            if 0 < len(numbers(getattr(settings, name) or "")) < 3:
-                yield risky(
-                    f"The tree downloads only exact versions, and `{name}` is {getattr(settings, name)}.",
-                    "Give all three parts.",
-                )
+    settings = plan.facts.settings
+    for name, folder in (("cudnn_path", settings.cudnn_path), ("nccl_path", settings.nccl_path)):
+        if folder and not folder.is_dir():
+            yield fatal(f"`{name}` is {folder}, which is not a folder.", "Correct it.")
+        elif folder and plan.facts.tree.features.hermetic_cuda:
+            yield from _layout(name, folder)
+    if _is_local(plan):
+        yield from _local_toolkit(plan)
         return
-    tested = tested_configuration(plan.facts.tree.release, plan.facts.host.system)
-    if toolkit and tested and tested.cuda and toolkit.version[: len(numbers(tested.cuda))] != numbers(tested.cuda):
-        yield risky(
-            f"This release was tested with CUDA {tested.cuda}, and {toolkit.path} holds {dotted(toolkit.version)}.",
-            "Another major version is unlikely to compile. Set `cuda_path` to choose a toolkit.",
-        )
+    for name, version in (("cuda_version", settings.cuda_version), ("cudnn_version", settings.cudnn_version)):
+        if version and len(numbers(version)) < 3:
+            yield risky(f"The tree downloads only exact versions, and `{name}` is {version}.", "Give all three parts.")
+
+
+def _local_toolkit(plan: Plan) -> Iterator[Finding]:
+    facts, toolkit = plan.facts, plan.facts.host.cuda
     if toolkit is None:
         yield fatal(
             "This build needs a local CUDA toolkit, and no bin/nvcc was found.", "Install it, or set `cuda_path`."
         )
         return
-    if toolkit.version[: len(wanted)] != wanted:
-        yield fatal(
-            f"`cuda_version` is {settings.cuda_version}, but {toolkit.path} holds {dotted(toolkit.version)}.",
-            "Correct `cuda_version` or `cuda_path`.",
+    holds = f"{toolkit.path} holds {dotted(toolkit.version)}"
+    tested = tested_configuration(facts.tree.release, facts.host.system)
+    if tested and tested.cuda and not _is_in_series(toolkit.version, numbers(tested.cuda)):
+        yield risky(
+            f"This release was tested with CUDA {tested.cuda}, and {holds}.",
+            "Another major version is unlikely to compile. Set `cuda_path` to choose a toolkit.",
         )
-    folders = [settings.cudnn_path or toolkit.path, toolkit.path, "/usr"]
-    folders += plan.facts.host.environ.get("TF_CUDA_PATHS", "").split(",")
-    if not plan.facts.tree.hermetic_cuda and not any(_has_cudnn(str(folder)) for folder in folders if folder):
+    if not _is_in_series(toolkit.version, plan.toolchain.cuda_version[:2]):
+        yield fatal(
+            f"`cuda_version` is {facts.settings.cuda_version}, but {holds}.", "Correct `cuda_version` or `cuda_path`."
+        )
+    folders = [facts.settings.cudnn_path, toolkit.path, "/usr", *facts.host.environ.get("TF_CUDA_PATHS", "").split(",")]
+    if not facts.tree.features.hermetic_cuda and not any(_has_cudnn(str(folder)) for folder in folders if folder):
         yield risky(
             f"No include/cudnn.h was found beside {toolkit.path} or in /usr.", "Install cuDNN, or set `cudnn_path`."
         )
 
 
+def _is_in_series(version: Numbers, series: Numbers) -> bool:
+    return version[: len(series)] == series
+
+
 def _layout(setting: str, folder: Path) -> Iterator[Finding]:
-    """A hermetic tree takes a local copy only if it is laid out as NVIDIA's archives are, with all libraries in lib."""
+    """Check a local copy for a hermetic tree, which wants the layout of NVIDIA's archives: all libraries in lib."""
     instead = f"Or remove `{setting}`, and the tree downloads its own."
     if not (folder / "lib").is_dir() and (folder / "lib64").is_dir():
         yield fatal(
@@ -115,16 +124,17 @@ def _has_cudnn(folder: str) -> bool:
     return any(any(Path(folder).glob(pattern)) for pattern in ("include/cudnn*.h", "include/*/cudnn*.h"))
 
 
-def _capability(plan: Plan, capability: Capability) -> Iterator[Finding]:
-    cuda, number = plan.toolchain.cuda_version, capability.number
-    if not cuda_support.is_known(number):
+def _capability(cuda: Numbers, capability: Capability) -> Iterator[Finding]:
+    number = capability.number
+    first = cuda_tables.first_cuda(number)
+    if not cuda_tables.is_known(number):
         yield risky(f"tfbackend does not know compute capability {capability.dotted}.", "Check `compute_capabilities`.")
-    elif cuda and (first := cuda_support.first_cuda(number))[: len(cuda)] > cuda:
+    elif cuda and first[: len(cuda)] > cuda:
         yield fatal(
             f"Compute capability {capability.dotted} needs CUDA {dotted(first)}, not {dotted(cuda)}.",
             "Raise `cuda_version`, or change `compute_capabilities`.",
         )
-    elif cuda_support.dropped_by(cuda, number):
+    elif cuda_tables.dropped_by(cuda, number):
         yield fatal(
             f"CUDA {dotted(cuda)} no longer compiles for compute capability {capability.dotted}.",
             "Lower `cuda_version`, or change `compute_capabilities`.",
@@ -145,14 +155,14 @@ def _clang(subject: Subject) -> Iterator[Finding]:
         return
     if toolkit and _is_local(plan):
         headers = [f"--cuda-path={toolkit.path}", "-Wno-unknown-cuda-version"]
-    elif compiler.major < cuda_support.first_clang_for_cuda(cuda):
+    elif compiler.major < cuda_tables.first_clang_for_cuda(cuda):
         yield fatal(f"{compiler} cannot compile against the headers of CUDA {dotted(cuda)}.", cure)
         return
     else:
         headers = ["-nocudainc"]  # They have yet to be downloaded.
     for each in toolchain.capabilities:
         flags = ["--cuda-device-only", *headers, "-nocudalib", f"--cuda-gpu-arch=sm_{each.number}{each.variant}"]
-        result = attempt(subject, _KERNEL, [compiler.path, *flags, "-fsyntax-only", _KERNEL[0]])
+        result = attempt(subject, _KERNEL, [compiler.path, *flags, "-fsyntax-only", _KERNEL.name])
         if not result.ok:
             wanted = f"compute capability {each.dotted} with CUDA {dotted(cuda)}"
             yield fatal(f"{compiler} cannot compile for {wanted}.\n{result.tail}", cure)
@@ -173,11 +183,11 @@ def _nvcc(subject: Subject) -> Iterator[Finding]:
             for each in toolchain.capabilities
         ]
         nvcc = os.path.join(host.cuda.path, "bin", "nvcc")
-        result = attempt(subject, _KERNEL, [nvcc, "-ccbin", compiler.path, *lenient, *codes, "-c", _KERNEL[0]])
+        result = attempt(subject, _KERNEL, [nvcc, "-ccbin", compiler.path, *lenient, *codes, "-c", _KERNEL.name])
         if not result.ok:
             cure = "Correct `compute_capabilities`." if "nsupported gpu" in result.tail else _OLDER_COMPILER
             yield fatal(f"{nvcc} cannot compile with {compiler}.\n{result.tail}", cure)
-    elif not cuda_support.nvcc_accepts(toolchain.cuda_version, compiler.vendor, compiler.major):
+    elif not cuda_tables.nvcc_accepts(toolchain.cuda_version, compiler.vendor, compiler.major):
         report = risky if lenient else fatal
         yield report(f"The nvcc of CUDA {dotted(toolchain.cuda_version)} does not accept {compiler}.", _OLDER_COMPILER)
     if compiler.vendor == "gcc" and compiler.version[:2] == (10, 3):

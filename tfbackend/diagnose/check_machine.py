@@ -8,12 +8,14 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.console import size
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
+from tfbackend.plan.facts import Facts
 from tfbackend.plan.resources import MEGABYTES_PER_JOB
-from tfbackend.versions import dotted, numbers
+from tfbackend.versions import numbers
 
 _MB, _GB = 1 << 20, 1 << 30
 # Gentoo's package asks for 16 GB of disk and 5 GB of memory, with system libraries and no CUDA.
@@ -24,37 +26,52 @@ _LEAST_MEMORY, _ENOUGH_MEMORY = 1024, 5 * 1024
 _NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs")
 
 
+class _Room(NamedTuple):
+    """The bytes that a full-size build needs in one folder."""
+
+    purpose: str
+    folder: Path
+    setting: str  # What moves it.
+    least: int
+    enough: int
+
+
 def check_disk(subject: Subject) -> Iterator[Finding]:
     plan = subject.plan
-    full_size, outputs = plan.facts.tree.full_size, plan.output_base or plan.facts.state.root
-    cold = not (outputs / "execroot").exists()
-    places = [
-        (
-            "Bazel's outputs",
-            outputs,
-            _LEAST_FOR_OUTPUTS * cold,
-            _ENOUGH_FOR_OUTPUTS if cold else _LEAST_FOR_OUTPUTS,
-            "`state_dir`",
-        ),
-        ("temporary files", Path(tempfile.gettempdir()), _LEAST_FOR_PACKING, _ENOUGH_FOR_PACKING, "TMPDIR"),
-    ]
-    for purpose, folder, least, enough, setting in places:
-        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-        message = f"{size(free)} is free for {purpose}, in {folder}."
-        cure = f"Free some space (see `tfbackend cache`), or point {setting} at a larger disk."
-        if free < max(least * full_size, _LEAST_FOR_ANYTHING):
-            yield fatal(f"Only {message}", cure)
-        else:
-            yield risky(f"Only {message} Allow {size(enough)}.", cure) if full_size and free < enough else fine(message)
-    if full_size and cold and _file_system(outputs) in _NETWORK_FILE_SYSTEMS:
+    full_size = plan.facts.tree.features.full_size
+    outputs = plan.output_base or plan.facts.state.root
+    first_build = not (outputs / "execroot").exists()
+    if first_build:
+        least, enough = _LEAST_FOR_OUTPUTS, _ENOUGH_FOR_OUTPUTS
+    else:
+        least, enough = 0, _LEAST_FOR_OUTPUTS
+    temporary = Path(tempfile.gettempdir())
+    yield _check_room(_Room("Bazel's outputs", outputs, "`state_dir`", least, enough), full_size=full_size)
+    yield _check_room(
+        _Room("temporary files", temporary, "TMPDIR", _LEAST_FOR_PACKING, _ENOUGH_FOR_PACKING), full_size=full_size
+    )
+    if full_size and first_build and _file_system(outputs) in _NETWORK_FILE_SYSTEMS:
         yield risky("Bazel's outputs would be on a network disk, where it is slow and can fail.", "Set `state_dir`.")
+
+
+def _check_room(room: _Room, *, full_size: bool) -> Finding:
+    existing = next(path for path in (room.folder, *room.folder.parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    message = f"{size(free)} is free for {room.purpose}, in {room.folder}."
+    cure = f"Free some space (see `tfbackend cache`), or point {room.setting} at a larger disk."
+    if free < _LEAST_FOR_ANYTHING or (full_size and free < room.least):
+        return fatal(f"Only {message}", cure)
+    if full_size and free < room.enough:
+        return risky(f"Only {message} Allow {size(room.enough)}.", cure)
+    return fine(message)
 
 
 def check_memory(subject: Subject) -> Iterator[Finding]:
     plan = subject.plan
     memory = plan.facts.host.memory
-    message = f"{size(memory * _MB)} of memory for {plan.jobs} job{'s' * (plan.jobs > 1)}."
-    if not plan.facts.tree.full_size or plan.facts.settings.remote_executor:
+    jobs = "1 job" if plan.jobs == 1 else f"{plan.jobs} jobs"
+    message = f"{size(memory * _MB)} of memory for {jobs}."
+    if not plan.facts.tree.features.full_size or plan.facts.settings.remote_executor:
         yield fine(message)
     elif memory < _ENOUGH_MEMORY:
         report = fatal if memory < _LEAST_MEMORY else risky
@@ -68,37 +85,31 @@ def check_memory(subject: Subject) -> Iterator[Finding]:
 
 
 def check_workspace(subject: Subject) -> Iterator[Finding]:
-    plan = subject.plan
-    facts = plan.facts
-    places = {
-        "checkout": (facts.tree.root, "Move the checkout."),
-        "state folder": (facts.state.outputs, "Set `state_dir`."),
-    }
-    for name, (path, cure) in places.items():
-        if (
-            not str(path).isascii()
-            and facts.bazel < (8,)
-            and facts.host.system == "linux"
-            and not _has_latin_1_locale()
-        ):
-            yield fatal(
-                f"The {name}'s path, {path}, is not ASCII, which Bazel {dotted(facts.bazel)} cannot use here.",
-                f"{cure} Or install the locale en_US.ISO-8859-1.",
-            )
-        elif " " in str(path) and name == "checkout" and facts.bazel < (7,):
-            yield fatal(f"The checkout's path, {path}, has a space, which Bazel {dotted(facts.bazel)} refuses.", cure)
-        elif " " in str(path) and facts.tree.full_size:
-            yield risky(f"The {name}'s path, {path}, has a space, which some of the tree's scripts mishandle.", cure)
-        else:
-            yield fine(f"The {name} is {path}.")
-    if (
-        facts.tree.full_size
-        and facts.host.system != "windows"
-        and b"\r\n" in (facts.tree.root / facts.tree.workspace_file).read_bytes()
-    ):
+    facts = subject.plan.facts
+    tree = facts.tree
+    move = "Move the checkout."
+    yield _check_path(facts, "checkout", tree.root, move, refuses_spaces=not facts.bazel.allows_spaces_in_workspace)
+    yield _check_path(facts, "state folder", facts.state.outputs, "Set `state_dir`.", refuses_spaces=False)
+    minds_line_ends = tree.features.full_size and facts.host.system != "windows"
+    if minds_line_ends and b"\r\n" in (tree.root / tree.workspace_file).read_bytes():
         yield risky(
             "The checkout has CRLF line ends, which break shell scripts and patches.", "Clone it on this system."
         )
+
+
+def _check_path(facts: Facts, name: str, path: Path, cure: str, *, refuses_spaces: bool) -> Finding:
+    described = f"The {name}'s path, {path},"
+    needs_locale = facts.host.system == "linux" and not facts.bazel.reads_unicode_paths
+    if not str(path).isascii() and needs_locale and not _has_latin_1_locale():
+        return fatal(
+            f"{described} is not ASCII, which Bazel {facts.bazel} cannot use here.",
+            f"{cure} Or install the locale en_US.ISO-8859-1.",
+        )
+    if " " in str(path) and refuses_spaces:
+        return fatal(f"{described} has a space, which Bazel {facts.bazel} refuses.", cure)
+    if " " in str(path) and facts.tree.features.full_size:
+        return risky(f"{described} has a space, which some of the tree's scripts mishandle.", cure)
+    return fine(f"The {name} is {path}.")
 
 
 def check_xcode(subject: Subject) -> Iterator[Finding]:
@@ -124,7 +135,7 @@ def check_windows(subject: Subject) -> Iterator[Finding]:
     windows = plan.facts.host.windows
     if windows is None:
         return
-    report = risky if plan.facts.tree.kind == "other" else fatal
+    report = fatal if plan.facts.tree.project.has_configure else risky
     if not windows.bash:
         yield report(
             "MSYS2's bash was not found. WSL's cannot serve.", "Install MSYS2, or set BAZEL_SH to its bash.exe."
@@ -132,7 +143,7 @@ def check_windows(subject: Subject) -> Iterator[Finding]:
     if not windows.visual_cpp:
         yield report("Visual C++ was not found.", "Install the Visual Studio build tools, or set BAZEL_VC.")
     if not windows.can_symlink:
-        report = fatal if plan.facts.tree.full_size else risky
+        report = fatal if plan.facts.tree.features.full_size else risky
         yield report("This account may not make symlinks.", "Turn on Developer Mode, or build as administrator.")
     if not windows.long_paths:
         yield risky(
@@ -151,7 +162,7 @@ def _file_system(path: Path) -> str:
 
 
 def _has_latin_1_locale() -> bool:
-    """Bazel's client looks for this locale, in which Java passes the bytes of a path through unchanged."""
+    """Whether there is the locale that Bazel looks for, in which Java passes the bytes of a path through unchanged."""
     before = locale.setlocale(locale.LC_CTYPE)
     try:
         return bool(locale.setlocale(locale.LC_CTYPE, "en_US.ISO-8859-1"))

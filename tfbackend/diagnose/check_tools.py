@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from tfbackend import process
-from tfbackend.bazel.installed import DEFAULT_VERSION, download_refusal, satisfies
+from tfbackend.bazel.find import DEFAULT_VERSION, download_refusal, satisfies
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
 from tfbackend.host.tools import in_folders
 from tfbackend.plan.environment import action_path
+from tfbackend.plan.facts import Facts
+from tfbackend.plan.programs import OPTIONAL, needed_programs
 from tfbackend.plan.python import hermetic_name
-from tfbackend.plan.tools import OPTIONAL, needed_programs
-from tfbackend.releases import tested_configuration
+from tfbackend.state.probes import Probes
 from tfbackend.tree.recipe import PIP_PACKAGE
+from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import dotted, numbers
 
 _WHEN_THERE_IS_NO_PATH = ("/bin", "/usr/bin")
@@ -26,12 +29,11 @@ def check_bazel(subject: Subject) -> Iterator[Finding]:
     facts, bazel = subject.plan.facts, subject.bazel
     wanted = facts.tree.bazel_version
     if bazel is None:
-        refused = download_refusal(wanted or DEFAULT_VERSION, facts.settings)
-        yield (
-            fatal(refused.problem, refused.cure)
-            if refused
-            else fine(f"Bazel {wanted or DEFAULT_VERSION} will be downloaded.")
-        )
+        version = wanted or DEFAULT_VERSION
+        if refused := download_refusal(version, facts.settings):
+            yield fatal(refused.problem, refused.cure)
+        else:
+            yield fine(f"Bazel {version} will be downloaded.")
     elif satisfies(bazel.version, wanted):
         yield fine(f"Bazel {bazel.version} at {bazel.program}.")
     else:
@@ -45,18 +47,16 @@ def check_bazel(subject: Subject) -> Iterator[Finding]:
 
 def check_python(subject: Subject) -> Iterator[Finding]:
     tree, host = subject.plan.facts.tree, subject.plan.facts.host
-    python, name = host.python, hermetic_name(subject.plan.facts)
-    tested = tested_configuration(tree.release, host.system) if tree.host_python else None
+    python, name = host.python, hermetic_name(tree, host.python)
+    tested = tested_configuration(tree.release, host.system) if tree.features.host_python else None
     if tree.python_locks and name not in tree.python_locks and not host.environ.get("HERMETIC_REQUIREMENTS_LOCK"):
         yield fatal(
             f"This tree supports Python {', '.join(tree.python_locks)}, and the wheel would be for {name}.",
             "Build with one of those, or name one in `python` and run `tfbackend build`.",
         )
-    elif tree.host_python and not subject.probes.recall(
-        ("headers", python.executable), lambda: process.capture([python.executable, "-E", "-c", _HEADER_QUERY]).ok
-    ):
+    elif tree.features.host_python and not _has_headers(python.executable, subject.probes):
         yield fatal(f"{python.executable} has no Python.h.", "Install its headers (on Debian: python3-dev).")
-    elif tested and not numbers(tested.python[0]) <= python.version <= numbers(tested.python[1]):
+    elif tested and not tested.has_python(python.version):
         yield risky(
             f"TensorFlow {dotted(tree.release)} was tested with Python {' to '.join(tested.python)}, not {name}.",
             "If the build fails, name one of those in `python` and run `tfbackend build`.",
@@ -65,20 +65,25 @@ def check_python(subject: Subject) -> Iterator[Finding]:
         yield fine(f"Python {name} at {python.executable}.")
 
 
+def _has_headers(python: str, probes: Probes) -> bool:
+    return bool(probes.recall(("headers", python), lambda: process.capture([python, "-E", "-c", _HEADER_QUERY]).ok))
+
+
 def check_tools(subject: Subject) -> Iterator[Finding]:
-    settings, tree, host, _, _, recipe, _ = subject.plan.facts
+    facts = subject.plan.facts
+    settings, tree, host, recipe = facts.settings, facts.tree, facts.host, facts.recipe
     needed = [name for name in needed_programs(settings, tree, recipe, host.system) if name not in OPTIONAL]
     names = list(dict.fromkeys([*needed, *settings.tools]))
-    missing = [name for name in names if not host.tool_folders.get(name, "the system's")]
+    missing = [name for name in names if name in host.tool_folders and host.tool_folders[name] is None]
     for name in missing:
         cure = "`pip install patchelf`, or your system's package" if name == "patchelf" else "your system's package"
         yield fatal(f"The build runs `{name}`, which is not installed.", f"Install it with {cure}.")
     if "patchelf" in names and "patchelf" not in missing:
         yield from _check_patchelf(subject)
-    if tree.full_size and "python3" in names and not in_folders("python3", _WHEN_THERE_IS_NO_PATH):
+    if tree.features.full_size and "python3" in names and not in_folders("python3", _WHEN_THERE_IS_NO_PATH):
         yield risky("Some of TensorFlow's actions look for python3 only in /usr/bin.", "Install or link one there.")
     if recipe and recipe.by_script and recipe.setup_script:
-        yield from _check_script(subject)
+        yield from _check_script(facts, recipe.setup_script.with_name("build_pip_package.sh"))
     yield fine(f"Actions find {', '.join(names) or 'their tools'}.")
 
 
@@ -98,11 +103,9 @@ def _check_patchelf(subject: Subject) -> Iterator[Finding]:
         yield fatal(f"{program} is older than 0.14, which this tree's last action needs.", f"Upgrade it.{by_script}")
 
 
-def _check_script(subject: Subject) -> Iterator[Finding]:
-    settings, tree, host, _, _, recipe, _ = subject.plan.facts
-    assert recipe is not None
-    assert recipe.setup_script is not None
-    script = recipe.setup_script.with_name("build_pip_package.sh")
+def _check_script(facts: Facts, script: Path) -> Iterator[Finding]:
+    """Check what the legacy packing script needs, since it runs only after the whole compile."""
+    settings, tree, host = facts.settings, facts.tree, facts.host
     text = script.read_bytes() if script.is_file() else b""
     if settings.tpu and _LIBTPU.encode() in text and not (tree.root / _LIBTPU).is_file():
         yield fatal(f"This tree packs {_LIBTPU} into a TPU wheel, and it is missing.", "Put it there.")

@@ -12,12 +12,11 @@ from typing import IO, Any, NamedTuple
 
 from tfbackend.about import PACKAGE
 from tfbackend.settings.pyproject import parse_toml
-
-# Starts each try in our own logs. What went wrong in an earlier one was recovered from.
-ATTEMPT = "tfbackend: running "
+from tfbackend.state.records import ATTEMPT
 
 _BLOCK = 1 << 20
 _WIDEST = 400
+_KEPT_START = 80
 _MOST_LINES = 4
 _ERROR_CONTEXT = 8
 _ESCAPES = re.compile(r"(?:\x1b|\u241b|\^\[|\\x1b|\\033|\\u001b)\[[0-9;?]*[A-Za-z]|\[[0-9;]{1,12}m|\x00")
@@ -109,20 +108,17 @@ class _Reading:
         self.first_error = self.tail = ""
 
     def add(self, block: str) -> None:
-        self.tail = (self.tail + block[1:] if block.startswith("\n") else block)[-10 * _WIDEST :]
+        continues = block.startswith("\n")
+        tail = self.tail + block[1:] if continues else block
+        self.tail = tail[-10 * _WIDEST :]
         # Dotted capital I is the one letter whose lower case is longer, and positions must agree.
         plain = _QUOTES.sub("'", block.replace("\u0130", "I").lower())
         vocabulary = set(plain.encode("ascii", "replace").translate(_ONLY_LETTERS).split())
 
         def lines(phrases: list[_Phrase]) -> Iterator[str]:
             for phrase in phrases:
-                for found in phrase.pattern.finditer(plain) if phrase.words <= vocabulary else ():
-                    start, end = plain.rfind("\n", 0, found.start()) + 1, plain.find("\n", found.end())
-                    line = block[start : end if end >= 0 else None]
-                    cut = found.start() - start - _WIDEST // 2
-                    yield (f"{line[:80]} ... {line[cut:]}" if cut > 80 and len(line) > _WIDEST else line)[
-                        : 2 * _WIDEST
-                    ].strip()
+                if phrase.words <= vocabulary:
+                    yield from (_line_around(block, found) for found in phrase.pattern.finditer(plain))
 
         for place, signature in enumerate(signatures()):
             blamed = (line for line in lines(signature.phrases) if signature.advisory or not _is_harmless(line))
@@ -133,11 +129,7 @@ class _Reading:
 
     def conclusion(self) -> Explanation:
         known = signatures()
-        places = [
-            place
-            for place in self.evidence
-            if (place in self.support or not known[place].beside) and not (known[place].advisory and self.first_error)
-        ]
+        places = [place for place in self.evidence if self._counts(place, known[place])]
         strongest = max((known[place].strength for place in places), default=0)
         causes: dict[str, Cause] = {}
         for place in sorted(places, key=lambda place: (-known[place].strength, place)):
@@ -148,9 +140,14 @@ class _Reading:
                 causes.setdefault(signature.kind, cause)
         return Explanation(list(causes.values()), self.first_error, _indented("\n".join(self.tail.splitlines()[-8:])))
 
+    def _counts(self, place: int, signature: Signature) -> bool:
+        if signature.beside and place not in self.support:
+            return False
+        return not (signature.advisory and self.first_error)
+
 
 def _phrase(text: str) -> _Phrase:
-    """Lower case, with `*` for any text within the line and a space for any run of spaces."""
+    """Compile a phrase in lower case, where `*` is any text within the line and a space is any run of spaces."""
     words = re.findall(r"(?<![a-z*])[a-z]+(?![a-z*])", text)
     body = ".{0,600}?".join(re.escape(part).replace(r"\ ", r"[ \t]+") for part in text.split("*"))
     return _Phrase(frozenset(word.encode() for word in words), re.compile(body))
@@ -162,13 +159,28 @@ def _blocks(log: IO[str]) -> Iterator[str]:
         yield "\n" + _ESCAPES.sub("", block)
 
 
+def _line_around(block: str, found: re.Match[str]) -> str:
+    """The line that holds a match. Of a long one, its start and the part around the match."""
+    start = block.rfind("\n", 0, found.start()) + 1
+    end = block.find("\n", found.end())
+    line = block[start:end] if end >= 0 else block[start:]
+    cut = found.start() - start - _WIDEST // 2
+    if cut > _KEPT_START and len(line) > _WIDEST:
+        line = f"{line[:_KEPT_START]} ... {line[cut:]}"
+    return line[: 2 * _WIDEST].strip()
+
+
 def _keep(store: dict[int, list[str]], place: int, lines: Iterator[str]) -> None:
-    while len(store.get(place, ())) < _MOST_LINES and (line := next(lines, None)) is not None:
-        if line not in store.setdefault(place, []):
-            store[place].append(line)
+    """Add lines to those stored for a signature, reading no more of them than there is room for."""
+    kept = store.get(place, [])
+    while len(kept) < _MOST_LINES and (line := next(lines, None)) is not None:
+        if line not in kept:
+            kept.append(line)
+            store[place] = kept
 
 
 def _is_harmless(line: str) -> bool:
+    """Whether the first severity that a line names is less than an error."""
     severity = _SEVERITY.search(line)
     return bool(severity and severity[1])
 
@@ -180,7 +192,9 @@ def _first_error(block: str) -> str:
             context = [line for line in following if line.strip() and not _NOT_CONTEXT.search(line)]
             # A compiler may print pages of warnings between Bazel's line and its own error.
             start = next((number for number, line in enumerate(context) if re.search(r"(?<!-W)[Ee]rror\b", line)), 0)
-            kept = context[start if start >= _ERROR_CONTEXT else 0 :][:_ERROR_CONTEXT]
+            if start < _ERROR_CONTEXT:
+                start = 0
+            kept = context[start : start + _ERROR_CONTEXT]
             return "\n".join(line[:_WIDEST].rstrip() for line in (found[0], *kept))
     return ""
 

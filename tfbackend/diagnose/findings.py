@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from tfbackend.bazel.installed import Bazel
-from tfbackend.host.probes import Probes
+from tfbackend.bazel.find import Bazel
 from tfbackend.plan.model import Plan
+from tfbackend.state.probes import Probes
 
 
 class Subject(NamedTuple):

@@ -40,20 +40,23 @@ def examine(subject: Subject) -> list[Finding]:
     )
     findings = []
     for name, check in CHECKS.items():
-        found = [] if is_skipped(name, settings) else [finding._replace(check=name) for finding in check(subject)]
-        findings += [finding for finding in found if finding.level != "ok"] or found
+        if is_skipped(name, settings):
+            continue
+        found = [finding._replace(check=name) for finding in check(subject)]
+        troubles = [finding for finding in found if finding.level != "ok"]
+        findings += troubles or found
     return findings
 
 
 def enforce(findings: list[Finding]) -> None:
+    """Print the warnings, and raise the errors."""
     for finding in findings:
         if finding.level == "warning":
             console.warn(f"{finding.message} {finding.fix}")
-    raise_together(
-        BackendError(
-            finding.message,
-            finding.fix + f" (To build anyway: -C skip_checks={finding.check})" * (finding.check in CHECKS),
-        )
-        for finding in findings
-        if finding.level == "error"
-    )
+    raise_together(_as_error(finding) for finding in findings if finding.level == "error")
+
+
+def _as_error(finding: Finding) -> BackendError:
+    if finding.check not in CHECKS:
+        return BackendError(finding.message, finding.fix)
+    return BackendError(finding.message, f"{finding.fix} (To build anyway: -C skip_checks={finding.check})")

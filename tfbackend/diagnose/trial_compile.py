@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.diagnose.findings import Subject
@@ -13,24 +14,40 @@ from tfbackend.plan.environment import action_variables
 _TIMEOUT_SECONDS = 120
 
 
+class Program(NamedTuple):
+    """One source file."""
+
+    name: str
+    text: str
+
+
 def attempt(
-    subject: Subject, source: tuple[str, str], command: Sequence[str], *, then_run_in: Mapping[str, str] | None = None
+    subject: Subject, program: Program, command: Sequence[str], *, then_run_in: Mapping[str, str] | None = None
 ) -> process.Result:
-    """Run `command` beside one source file, given as name and text, and perhaps the `./trial` that it made."""
+    """Run `command` beside a source file. With `then_run_in`, run the `./trial` that it made in that environment."""
     facts, toolchain = subject.plan.facts, subject.plan.toolchain
     environment = action_variables(facts, toolchain)
-    outcome = process.Result(0, "", "")
+    failures = []
 
     def ask() -> list[str] | None:
-        nonlocal outcome
-        with tempfile.TemporaryDirectory(prefix="tfbackend-") as name:
-            folder = Path(name)
-            (folder / source[0]).write_text(source[1], encoding="utf-8")
-            outcome = process.capture(command, cwd=folder, env=environment | {"TMPDIR": name}, timeout=_TIMEOUT_SECONDS)
-            if outcome.ok and then_run_in is not None:
-                outcome = process.capture([folder / "trial"], env=then_run_in, timeout=_TIMEOUT_SECONDS)
-        return [outcome.stdout] if outcome.ok else None
+        result = _run(program, command, environment, then_run_in)
+        if not result.ok:
+            failures.append(result)
+        return [result.stdout] if result.ok else None  # In a list, since an empty answer would not be remembered.
 
-    question = ("trial", toolchain, facts.host.cuda, source, command, environment, then_run_in)
-    answer = subject.probes.recall(question, ask)
-    return process.Result(0, answer[0], "") if answer else outcome
+    answer = subject.probes.recall(
+        ("trial", toolchain, facts.host.cuda, program, command, environment, then_run_in), ask
+    )
+    return failures[0] if failures else process.Result(0, answer[0], "")
+
+
+def _run(
+    program: Program, command: Sequence[str], environment: dict[str, str], then_run_in: Mapping[str, str] | None
+) -> process.Result:
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as name:
+        folder = Path(name)
+        (folder / program.name).write_text(program.text, encoding="utf-8")
+        result = process.capture(command, cwd=folder, env=environment | {"TMPDIR": name}, timeout=_TIMEOUT_SECONDS)
+        if result.ok and then_run_in is not None:
+            return process.capture([folder / "trial"], env=then_run_in, timeout=_TIMEOUT_SECONDS)
+        return result

@@ -12,8 +12,8 @@ from pathlib import Path
 from tfbackend import process
 from tfbackend.files import sha256, short_hash
 from tfbackend.host.model import Compiler
-from tfbackend.host.probes import Probes
 from tfbackend.host.programs import find_program, real_path
+from tfbackend.state.probes import Probes
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 _C_DRIVERS = {"clang++": "clang", "g++": "gcc", "c++": "cc"}
@@ -32,12 +32,14 @@ def installed_compilers(probes: Probes, cpu: str) -> tuple[Compiler, ...]:
 
 
 def named_compilers(name: str, root: Path, probes: Probes, cpu: str) -> tuple[Compiler, ...]:
-    """What the `compiler` setting can mean. A bare vendor means any of its versions, the default one first."""
+    """The compilers that the `compiler` setting can mean. A bare vendor means all its versions, the default first."""
     if name.lower() in ("gcc", "clang", "clang-cl"):
         vendor = name.lower().removesuffix("-cl")
         return tuple(found for found in installed_compilers(probes, cpu) if found.vendor == vendor)
     launcher, _, rest = name.partition(" ")
-    program = find_program(rest.strip() if Path(launcher).name in _LAUNCHERS else name, root)
+    if Path(launcher).name in _LAUNCHERS:  # As in CC="ccache gcc".
+        name = rest.strip()
+    program = find_program(name, root)
     if program and _is_launcher(program):
         program = _behind_launchers(Path(program).name)
     described = _describe(_c_driver(program), probes, cpu) if program else None
@@ -62,7 +64,7 @@ def _is_launcher(program: str) -> bool:
 
 
 def _behind_launchers(name: str) -> str | None:
-    """Bazel needs the compiler's real path, and that of a ccache link is ccache."""
+    """The first program of this name on PATH that is not a link to ccache or its like."""
     candidates = (shutil.which(name, path=folder) for folder in os.get_exec_path())
     return next((program for program in candidates if program and not _is_launcher(program)), None)
 
@@ -77,6 +79,7 @@ def _describe(path: str, probes: Probes, cpu: str) -> Compiler | None:
 
 
 def _ask(path: str) -> tuple[str, list[int], str, str] | None:
+    """A compiler's vendor, its version, a hash of its identity and one of what `native` means to it."""
     driver = path.replace("clang-cl", "clang")
 
     def run(*flags: str) -> str:
@@ -95,4 +98,5 @@ def _ask(path: str) -> tuple[str, list[int], str, str] | None:
         return None
     identity = short_hash(sha256(Path(path)), run("--version"), plain)
     native = macros("-march=native") or macros("-mcpu=native")
-    return vendor, [int(defined.get(part, 0)) for part in parts], identity, short_hash(native) if native else ""
+    version = [int(defined.get(part, 0)) for part in parts]
+    return vendor, version, identity, short_hash(native) if native else ""

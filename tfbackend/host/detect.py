@@ -8,12 +8,12 @@ from pathlib import Path
 
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
-from tfbackend.host import compilers, gpus, python, resources, tools
+from tfbackend.host import compilers, python, resources, tools
 from tfbackend.host.model import Host
-from tfbackend.host.probes import Probes
-from tfbackend.machine_names import this_architecture, this_system
 from tfbackend.settings.model import Settings
-from tfbackend.state import State
+from tfbackend.state.layout import State
+from tfbackend.state.probes import Probes
+from tfbackend.systems import this_architecture, this_system
 
 DEFAULT_ROCM = Path("/opt/rocm")
 
@@ -21,10 +21,14 @@ DEFAULT_ROCM = Path("/opt/rocm")
 def detect_host(
     settings: Settings, root: Path, state: State, probes: Probes, *, programs: Sequence[str], packages: Sequence[str]
 ) -> Host:
-    """`programs` are those that actions run, and `packages` those that they import from the host's Python."""
+    """The facts about this machine. Actions run `programs`, and import `packages` from the host's Python."""
     cpu = resources.cpu_description()
     interpreter = python.named_python(settings.python, root, packages) if settings.python else python.running_python()
     folders = tools.locate_tools(settings.tools, programs, root, state, interpreter.executable)
+    if settings.compiler:
+        found_compilers = compilers.named_compilers(settings.compiler, root, probes, cpu)
+    else:
+        found_compilers = compilers.installed_compilers(probes, cpu)
     host = Host(
         system=this_system(),
         architecture=this_architecture(),
@@ -32,19 +36,26 @@ def detect_host(
         cores=resources.usable_cores(),
         memory=resources.usable_memory(),
         cpu=cpu,
-        compilers=(
-            compilers.named_compilers(settings.compiler, root, probes, cpu)
-            if settings.compiler
-            else compilers.installed_compilers(probes, cpu)
-        ),
-        gpus=gpus.nvidia_capabilities() if settings.cuda and not settings.compute_capabilities else (),
-        amd_gpus=gpus.amd_targets(settings.rocm_path or DEFAULT_ROCM) if settings.rocm else (),
-        cuda=gpus.cuda_toolkit(settings.cuda_path, settings.cuda_version) if settings.cuda else None,
+        compilers=found_compilers,
         tool_folders=folders,
         certificates=_certificates(settings.ca_certificates) if settings.ca_certificates else "",
         environ=dict(os.environ),
     )
+    if settings.cuda or settings.rocm:
+        host = _with_gpus(host, settings)
     return _with_windows(host) if host.system == "windows" else host
+
+
+def _with_gpus(host: Host, settings: Settings) -> Host:
+    from tfbackend.host import gpus
+
+    if settings.cuda:
+        host = host._replace(cuda=gpus.cuda_toolkit(settings.cuda_path, settings.cuda_version))
+    if settings.cuda and not settings.compute_capabilities:
+        host = host._replace(gpus=gpus.nvidia_capabilities())
+    if settings.rocm:
+        host = host._replace(amd_gpus=gpus.amd_targets(settings.rocm_path or DEFAULT_ROCM))
+    return host
 
 
 def _with_windows(host: Host) -> Host:

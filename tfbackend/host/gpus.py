@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfbackend import process
 from tfbackend.host.model import CudaToolkit
-from tfbackend.versions import numbers
+from tfbackend.versions import dotted, numbers
 
 
 def nvidia_capabilities() -> tuple[int, ...]:
@@ -25,14 +25,7 @@ def amd_targets(rocm: Path) -> tuple[str, ...]:
 
 def cuda_toolkit(path: Path | None, version: str | None) -> CudaToolkit | None:
     """The toolkit at `path`, or else an installed one, of the wanted version if there is such."""
-    if path:
-        folders = [str(path)]
-    else:
-        folders = [*os.environ.get("TF_CUDA_PATHS", "").split(","), os.environ.get("CUDA_PATH", "")]
-        folders.append(f"/usr/local/cuda-{'.'.join(version.split('.')[:2])}" if version else "")
-    programs = [shutil.which("nvcc", path=os.path.join(folder, "bin")) for folder in folders if folder]
-    if not path:
-        programs += [shutil.which("nvcc"), shutil.which("nvcc", path="/usr/local/cuda/bin")]
+    programs = [_nvcc_in(str(path))] if path else _installed_nvccs(version)
     for nvcc in filter(None, programs):
         release = re.search(r"release ([\d.]+)", process.capture([nvcc, "--version"], timeout=30).stdout)
         if release:
@@ -40,8 +33,20 @@ def cuda_toolkit(path: Path | None, version: str | None) -> CudaToolkit | None:
     return None
 
 
+def _installed_nvccs(version: str | None) -> list[str | None]:
+    """The places where nvcc may be, best first."""
+    folders = [*os.environ.get("TF_CUDA_PATHS", "").split(","), os.environ.get("CUDA_PATH", "")]
+    if version:
+        folders.append(f"/usr/local/cuda-{dotted(numbers(version)[:2])}")
+    return [*(_nvcc_in(folder) for folder in folders if folder), shutil.which("nvcc"), _nvcc_in("/usr/local/cuda")]
+
+
+def _nvcc_in(toolkit: str) -> str | None:
+    return shutil.which("nvcc", path=os.path.join(toolkit, "bin"))
+
+
 def _toolkit_of(nvcc: str) -> Path:
-    """The nvcc on PATH may be a script that starts the real one, which knows where it lives."""
+    """The toolkit that an nvcc belongs to. It is asked, since the one on PATH may be a script that starts it."""
     steps = process.capture([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], timeout=30).stderr
     tops = (Path(os.path.normpath(top.strip())) for top in re.findall(r"^#\$ TOP=(.+)", steps, re.MULTILINE))
     return next((top for top in tops if (top / "include").is_dir()), Path(nvcc).resolve().parent.parent)

@@ -15,8 +15,9 @@ _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"
 
 
 class SystemLibraries:
+    """Finds libraries as the loader would, and in `more_folders`. None counts that is inside `passing_folders`."""
+
     def __init__(self, more_folders: Sequence[Path], passing_folders: Sequence[Path]) -> None:
-        """`more_folders` are searched beside the loader's own. Nothing counts that is inside `passing_folders`."""
         self._more_folders = more_folders
         self._passing_folders = {folder.resolve() for folder in passing_folders}
 

@@ -9,12 +9,19 @@ from typing import NamedTuple
 from tfbackend.versions import Numbers, dotted
 
 
+class Equipped(NamedTuple):
+    """An interpreter with the packages that a build imports."""
+
+    executable: str
+    site_packages: str
+
+
 class Python(NamedTuple):
     executable: str  # Outside any virtual environment, so the same from every frontend.
     version: Numbers  # Major and minor.
     abi_flags: str = ""
     # Set where the user named an interpreter that has the packages a build imports, and so is used as it is.
-    equipped: tuple[str, str] | None = None  # Its own path, and its site-packages.
+    equipped: Equipped | None = None
 
     @property
     def tag(self) -> str:
@@ -77,3 +84,7 @@ class Host(NamedTuple):
     windows: Windows | None = None
     certificates: str = ""  # A hash of `ca_certificates`.
     environ: Mapping[str, str] = MappingProxyType({})
+
+    @property
+    def path_separator(self) -> str:
+        return ";" if self.system == "windows" else ":"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def find_program(name: str, root: Path) -> str | None:
-    """A name is looked up on PATH, and a path is relative to the checkout."""
+    """The program for a name, which is looked up on PATH, or for a path, which starts at the checkout."""
     if "/" in name or os.sep in name:
         name = os.path.normpath(root / os.path.expanduser(name))
     found = shutil.which(name)

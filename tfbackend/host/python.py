@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfbackend import process
 from tfbackend.errors import BackendError
-from tfbackend.host.model import Python
+from tfbackend.host.model import Equipped, Python
 from tfbackend.host.programs import find_program, real_path
 from tfbackend.versions import dotted
 
@@ -35,7 +35,7 @@ def running_python() -> Python:
 
 
 def named_python(name: str, root: Path, packages: Sequence[str]) -> Python:
-    """`packages` are the requirements of the build, if it uses the host's Python."""
+    """The interpreter that `python` names. `packages` are what the build would import from it."""
     from packaging.requirements import Requirement
 
     wanted = list(map(Requirement, packages))
@@ -49,19 +49,21 @@ def named_python(name: str, root: Path, packages: Sequence[str]) -> Python:
             f"`python` is {name!r}, which does not run as a Python interpreter.\n{result.tail}",
             "Give the name or the path of one, or unset PYTHON_BIN_PATH if the value came from there.",
         ) from None
-    equipped = versions and all(each.specifier.contains(versions[each.name], prereleases=True) for each in wanted)
-    ready = (Path(own).as_posix(), Path(site).as_posix()) if equipped else None
-    return Python(_outside_venv(base, tuple(version)), tuple(version), flags, ready)
+    has_packages = versions and all(each.specifier.contains(versions[each.name], prereleases=True) for each in wanted)
+    equipped = Equipped(Path(own).as_posix(), Path(site).as_posix()) if has_packages else None
+    return Python(_outside_venv(base, tuple(version)), tuple(version), flags, equipped)
 
 
 def _outside_venv(executable: str, version: tuple[int, ...]) -> str:
-    """Before 3.11 a virtual environment made with copies names its own interpreter as the base."""
+    """The one path of an installation's interpreter, however it was reached."""
     real = Path(real_path(executable))
     config = real.parent.parent / "pyvenv.cfg"
-    if config.is_file():
+    if config.is_file():  # Before 3.11 a virtual environment made with copies names its own interpreter as the base.
         pairs = (line.partition("=") for line in config.read_text(encoding="utf-8").splitlines())
         home = next((value.strip() for key, _, value in pairs if key.strip() == "home"), "")
         real = Path(home, real.name)
     # An installation may hold `python`, `python3` and `python3.X` as copies rather than links.
     versioned = real.with_name(f"python{dotted(version)}")
-    return real_path(str(versioned if real.name in ("python", "python3") and os.path.exists(versioned) else real))
+    if real.name in ("python", "python3") and os.path.exists(versioned):
+        real = versioned
+    return real_path(str(real))

@@ -11,28 +11,32 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+_KB, _MB, _GB = 1 << 10, 1 << 20, 1 << 30
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_memory(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
-    """In MB. What is free counts only once others hold half the machine, so that the rc rarely changes."""
-    total, available = _total_and_available()
-    memory = total if available > total / 2 else max(1, available >> 30) << 30
+    """The MB that a build may count on."""
+    memory, available = _total_and_available()
+    # What is free counts only once others hold half the machine, and in whole GB, so that the rc rarely changes.
+    if available <= memory / 2:
+        memory = max(1, available // _GB) * _GB
     for folder in _groups("memory", cgroups, membership):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
             memory = min([memory, *_numbers(folder / name)])
-    return memory >> 20
+    return memory // _MB
 
 
 def usable_cores(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for folder in _groups("cpu", cgroups, membership):
-        quota = [
-            number for name in ("max", "cfs_quota_us", "cfs_period_us") for number in _numbers(folder / f"cpu.{name}")
-        ]
-        if len(quota) == 2:
-            cores = min(cores, math.ceil(quota[0] / quota[1]))
+        # Version 2 has both numbers in cpu.max, and version 1 a file for each.
+        names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        limit = [number for name in names for number in _numbers(folder / name)]
+        if len(limit) == 2:
+            quota, period = limit
+            cores = min(cores, math.ceil(quota / period))
     return cores
 
 
@@ -47,7 +51,8 @@ def cpu_description() -> str:
 def _total_and_available() -> tuple[int, int]:
     if sys.platform == "linux":  # Importing psutil would be the slowest step of a warm build's planning.
         kilobytes = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text("ascii").splitlines())
-        return int(kilobytes["MemTotal:"]) << 10, int(kilobytes.get("MemAvailable:", kilobytes["MemFree:"])) << 10
+        available = kilobytes.get("MemAvailable:", kilobytes["MemFree:"])
+        return int(kilobytes["MemTotal:"]) * _KB, int(available) * _KB
     import psutil
 
     machine = psutil.virtual_memory()
@@ -65,7 +70,7 @@ def _groups(controller: str, cgroups: Path, membership: Path) -> Iterator[Path]:
 
 
 def _numbers(path: Path) -> list[int]:
-    """No limit is written as `max` or -1, which this leaves out."""
+    """The numbers in a cgroup file, less the `max` or -1 that stands for no limit."""
     try:
         return [int(word) for word in path.read_text(encoding="ascii").split() if word.isdigit()]
     except OSError:

@@ -11,12 +11,12 @@ import json
 import os
 import shutil
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from tfbackend.files import atomically, write_if_changed
 from tfbackend.host.programs import find_program
-from tfbackend.state import State
+from tfbackend.state.layout import State
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _PYTHONS = ("python", "python3")
@@ -27,7 +27,7 @@ def in_folders(name: str, folders: Iterable[str]) -> str | None:
 
 
 def locate_tools(
-    named: Iterable[str], needed: Iterable[str], root: Path, state: State, python: str
+    named: Collection[str], needed: Iterable[str], root: Path, state: State, python: str
 ) -> dict[str, str | None]:
     """The folder for each tool, or None for a missing one. Needed tools that the system has are left out."""
     remembered = _remembered(state)
@@ -35,27 +35,46 @@ def locate_tools(
     for name in (*named, *needed):
         if name in remembered and in_folders(Path(name).name, [remembered[name]]):
             folders[name] = remembered[name]
-        elif name in _PYTHONS and name not in named:
-            # The one on PATH is the frontend's, and a copy of an interpreter does not run.
-            if not in_folders(name, SYSTEM_PATH):
-                beside = in_folders(name, [os.path.dirname(python)])
-                folders[name] = (Path(python).parent if beside else state.tools).as_posix()
-        elif name in named or not in_folders(name, SYSTEM_PATH):
-            program = on_users_path(name, root)
-            folder = program and Path(program).parent
-            folders[name] = (state.tools if _is_temporary(folder) else folder).as_posix() if folder else None
+        elif name in named:
+            folders[name] = _folder_of(name, root, state)
+        elif in_folders(name, SYSTEM_PATH):
+            continue
+        elif name in _PYTHONS:
+            folders[name] = _folder_of_python(name, python, state)
+        else:
+            folders[name] = _folder_of(name, root, state)
     return folders
 
 
 def keep_tools(folders: Mapping[str, str | None], root: Path, state: State, python: str) -> None:
+    """Remember the folders that were chosen, and put into the state folder the tools that are to be found there."""
     found = {name: folder for name, folder in folders.items() if folder}
     for name, folder in found.items():
-        program = python if name in _PYTHONS else on_users_path(name, root)
-        if program and Path(folder) == state.tools and not in_folders(Path(name).name, [folder]):
-            with atomically(state.tools / Path(name).name) as scratch:
-                (os.symlink if name in _PYTHONS else shutil.copy)(program, scratch)
+        if Path(folder) != state.tools or in_folders(Path(name).name, [folder]):
+            continue
+        kept = state.tools / Path(name).name
+        if name in _PYTHONS:
+            with atomically(kept) as scratch:
+                os.symlink(python, scratch)  # A copy of an interpreter does not run.
+        elif program := on_users_path(name, root):
+            with atomically(kept) as scratch:
+                shutil.copy(program, scratch)
     if found:
         write_if_changed(state.tools / "folders.json", json.dumps(_remembered(state) | found, sort_keys=True))
+
+
+def _folder_of(name: str, root: Path, state: State) -> str | None:
+    program = on_users_path(name, root)
+    if program is None:
+        return None
+    folder = Path(program).parent
+    return state.tools.as_posix() if _is_temporary(folder) else folder.as_posix()
+
+
+def _folder_of_python(name: str, python: str, state: State) -> str:
+    """The folder for `python` or `python3`. The one on PATH would be the frontend's."""
+    folder = Path(python).parent
+    return folder.as_posix() if in_folders(name, [str(folder)]) else state.tools.as_posix()
 
 
 def _remembered(state: State) -> dict[str, str]:
@@ -69,5 +88,5 @@ def on_users_path(name: str, root: Path) -> str | None:
 
 
 def _is_temporary(folder: Path) -> bool:
-    """Frontends delete their build environments, and users delete their virtual ones."""
+    """Whether a folder is in a frontend's build environment or a user's virtual one, both of which get deleted."""
     return (folder.parent / "pyvenv.cfg").exists() or "pip-build-env-" in str(folder)

@@ -30,7 +30,7 @@ def detect_windows() -> Windows:
 
 
 def first_msys_bash(shells: Iterable[str]) -> str | None:
-    """The bash in System32 or WindowsApps starts WSL, which cannot run Bazel's commands."""
+    """The first bash that is not WSL's, in System32 or WindowsApps, which cannot run Bazel's commands."""
     paths = (shell.replace("\\", "/") for shell in shells)
     return next((path for path in paths if not re.search("/(system32|sysnative|windowsapps)/", path.lower())), None)
 

@@ -10,7 +10,7 @@ from tfbackend.files import short_hash
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option
 from tfbackend.settings.model import Settings
-from tfbackend.state import State
+from tfbackend.state.layout import State
 
 _SDIST_IDLE_SECONDS = 15
 
@@ -22,16 +22,18 @@ def disk_cache(settings: Settings, state: State) -> Path | None:
 
 
 def output_base(facts: Facts) -> Path | None:
-    """None where the user chose a place. An sdist is unpacked somewhere new each time, so it goes by its name."""
+    """The folder for this tree's outputs, or None where the user chose a place."""
     tree = facts.tree
     startup = [word for line in tree.rc if line.scope == "startup" for word in line.words]
-    if any(
-        word.startswith(("--output_base", "--output_user_root")) for word in (*startup, *facts.settings.startup_flags)
-    ):
+    startup += facts.settings.startup_flags
+    if any(word.startswith(("--output_base", "--output_user_root")) for word in startup):
         return None
-    key = short_hash(f"sdist {tree.frozen.name}" if tree.frozen else tree.root)[:8]
-    label = "sdist" if tree.frozen else re.sub(r"[^A-Za-z0-9]", "", tree.root.name)[:20]
-    return facts.state.outputs / (key if facts.host.system == "windows" else f"{label}-{key}")
+    if tree.frozen:  # An sdist is unpacked somewhere new each time, so it goes by its name.
+        label, key = "sdist", short_hash(f"sdist {tree.frozen.name}")[:8]
+    else:
+        label, key = re.sub(r"[^A-Za-z0-9]", "", tree.root.name)[:20], short_hash(tree.root)[:8]
+    name = key if facts.host.system == "windows" else f"{label}-{key}"  # MSVC needs short paths.
+    return facts.state.outputs / name
 
 
 def cache_options(facts: Facts) -> Iterator[Option]:
@@ -39,11 +41,11 @@ def cache_options(facts: Facts) -> Iterator[Option]:
     if base := output_base(facts):
         yield Option(f"--output_base={base.as_posix()}", "state_dir", "startup")
         if settings.state_dir or facts.host.system == "windows":
-            yield Option(f"--output_user_root={(state.outputs / '_').as_posix()}", "state_dir", "startup")
+            yield Option(f"--output_user_root={state.unpacked_bazels.as_posix()}", "state_dir", "startup")
     if facts.tree.frozen:
         yield Option(f"--max_idle_secs={_SDIST_IDLE_SECONDS}", "the sdist is about to be deleted", "startup")
     if folder := disk_cache(settings, state):
         yield Option(f"--disk_cache={folder.as_posix()}", "disk_cache")
-    if facts.bazel >= (7,):
-        # The default leaves cached files unfetched, and the legacy script, SDK and hand-run tests read them.
+    if facts.bazel.leaves_cached_outputs_unfetched:
+        # The legacy script, the SDK and tests that are run by hand read them.
         yield Option("--remote_download_outputs=all", "outputs stay usable when a cache is pruned")

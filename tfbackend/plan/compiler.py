@@ -5,12 +5,13 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
-from tfbackend import rcfile
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Compiler
+from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, config, options, repo_env
-from tfbackend.plan.tools import builds_openmp
+from tfbackend.plan.programs import builds_openmp
+from tfbackend.tree.model import Tree
 
 _XCODE_FOLDERS = ("/usr/bin/", "/Applications/Xcode", "/Library/Developer/")
 # XNNPACK passes a flag for each of these instruction sets. The first GCC and the first Clang that know it:
@@ -27,41 +28,44 @@ _XNNPACK_SETS = {
 
 def is_hermetic(facts: Facts) -> bool:
     """Whether the tree's downloaded Clang does the compiling."""
-    named, host = (facts.settings.compiler or "").lower(), facts.host
-    available = host.system == "linux" and host.architecture in facts.tree.hermetic_compilers
-    if named == "hermetic" and (not available or facts.settings.rocm):
+    host = facts.host
+    named = (facts.settings.compiler or "").lower()
+    downloadable = host.system == "linux" and host.architecture in facts.tree.features.hermetic_compilers
+    available = downloadable and not facts.settings.rocm
+    if named == "hermetic" and not available:
         raise BackendError(
             '`compiler` is "hermetic", but this tree downloads no compiler for this kind of build.',
             "Name an installed compiler, or remove the setting.",
         )
-    return available and named in ("", "hermetic") and not facts.settings.rocm
+    return available and named in ("", "hermetic")
 
 
 def candidates(facts: Facts) -> list[Compiler]:
     """The installed compilers that may serve, best first."""
-    named, tree, host = facts.settings.compiler, facts.tree, facts.host
-    found = list(host.compilers)
-    if host.system == "windows" and named:
-        found = [compiler for compiler in found if (compiler.vendor == "msvc") == (named.lower() == "msvc")]
+    named = facts.settings.compiler
+    found = list(facts.host.compilers)
+    if facts.host.system == "windows" and named:
+        vendor = "msvc" if named.lower() == "msvc" else "clang"
+        found = [compiler for compiler in found if compiler.vendor == vendor]
     if named and not found:
         raise BackendError(
             f"`compiler` from {facts.settings.origins.get('compiler', 'the settings')} is {named!r}, which is not "
             "installed or is not GCC, Clang or MSVC.",
             "Install it, or give its path, without flags. Those go in `opt_flags` or `bazel_flags`.",
         )
-    if (
-        facts.settings.rocm
-        and "TF_ROCM_CLANG" not in tree.rc_text + tree.configure_script
-        and tree.kind == "tensorflow"
-    ):
+    if facts.settings.rocm and facts.tree.features.rocm_needs_gcc:
         found = [compiler for compiler in found if compiler.vendor == "gcc"]
         if named and not found:
             raise BackendError(f"`compiler` is {named!r}, but this tree builds ROCm only with GCC.", "Name a GCC.")
-    if host.system == "windows":
-        favourite = "clang" if "win_clang" in tree.configs and tree.prefers_clang else "msvc"
-    else:
-        favourite = "clang" if tree.prefers_clang or host.system == "macos" else "gcc"
+    favourite = _favourite_vendor(facts)
     return sorted(found, key=lambda compiler: compiler.vendor != favourite)
+
+
+def _favourite_vendor(facts: Facts) -> str:
+    prefers_clang = facts.tree.features.prefers_clang
+    if facts.host.system == "windows":
+        return "clang" if prefers_clang and "win_clang" in facts.tree.configs else "msvc"
+    return "clang" if prefers_clang or facts.host.system == "macos" else "gcc"
 
 
 def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
@@ -70,18 +74,18 @@ def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option
         return
     if "clang_local" in tree.configs:
         yield config("clang_local", "compiler")
-    # Xcode's own toolchain is not reached through CC.
+    # Visual C++ and Xcode have toolchains of their own, which are not reached through CC.
     if compiler.vendor == "msvc" or (system == "macos" and not facts.settings.compiler):
         return
     if system == "windows":
         yield config("win_clang", "compiler")
         yield repo_env("BAZEL_LLVM", posixpath.dirname(posixpath.dirname(compiler.path)), "compiler")
     if system == "macos":
-        yield from _instead_of_xcode(facts, compiler)
+        yield from _instead_of_xcode(tree, compiler)
     yield repo_env("CC", compiler.path, "compiler")
     if compiler.vendor == "gcc" and not posixpath.basename(compiler.path).startswith("gcc"):
         yield repo_env("BAZEL_COMPILER", "gcc", "compiler")  # Bazel tells GCC by its file name alone.
-    if tree.kind == "other":
+    if not tree.project.has_configure:
         return
     if compiler.vendor == "clang":
         yield action_env("CLANG_COMPILER_PATH", compiler.path, "compiler")
@@ -109,12 +113,12 @@ def _workarounds(compiler: Compiler) -> Iterator[str]:
             yield f"--define=xnn_enable_{name}=false"
 
 
-def _instead_of_xcode(facts: Facts, compiler: Compiler) -> Iterator[Option]:
+def _instead_of_xcode(tree: Tree, compiler: Compiler) -> Iterator[Option]:
     """Options that swap Xcode's toolchain, which never reads CC, for Bazel's plain one."""
     if compiler.path.startswith(_XCODE_FOLDERS):
         return
     yield repo_env("BAZEL_USE_CPP_ONLY_TOOLCHAIN", "1", "compiler")
-    flags = rcfile.expand(facts.tree.rc, "macos")
+    effective = EffectiveOptions.of(tree, "macos")
     for name in ("crosstool_top", "host_crosstool_top", "apple_crosstool_top"):
-        if any("local_config_apple_cc" in label for label in rcfile.values(flags, name)):
+        if any("local_config_apple_cc" in label for label in effective.values(name)):
             yield Option(f"--{name}=@local_config_cc//:toolchain", "compiler")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tfbackend.bazel.features import BazelFeatures
 from tfbackend.host.model import Host
+from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.settings.model import Settings
-from tfbackend.state import State
+from tfbackend.state.layout import State
 from tfbackend.tree.model import Tree
 from tfbackend.tree.recipe import Recipe
-from tfbackend.versions import Numbers
 
 
 class Facts(NamedTuple):
@@ -17,6 +18,9 @@ class Facts(NamedTuple):
     tree: Tree
     host: Host
     state: State
-    bazel: Numbers
-    recipe: Recipe | None
+    bazel: BazelFeatures
+    recipe: Recipe | None  # The tree's own, unless `target` names another.
     today: str  # YYYYMMDD.
+
+    def requested(self, *configs: str) -> EffectiveOptions:
+        return EffectiveOptions.requested(self.settings, self.tree, self.host.system, *configs)

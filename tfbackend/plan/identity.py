@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
-from packaging.version import InvalidVersion, Version
-
-from tfbackend import rcfile
 from tfbackend.errors import BackendError
-from tfbackend.plan.options import Option, as_lines, config, repo_env, users_own
+from tfbackend.plan.effective import EffectiveOptions
+from tfbackend.plan.options import Option, config, repo_env, users_own
 from tfbackend.settings.model import Settings
 from tfbackend.tree.frozen import Identity
 from tfbackend.tree.model import Tree
@@ -21,6 +20,7 @@ _VARIABLES = {
     "git_hash": "ML_WHEEL_GIT_HASH",
     "version_suffix": "ML_WHEEL_VERSION_SUFFIX",
 }
+_PLAINLY_NORMAL = r"(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*))*(\.dev0\+selfbuilt)?"
 _USED_BY_TYPE = {
     "snapshot": (),
     "release": ("version_suffix",),
@@ -32,44 +32,32 @@ _USED_BY_TYPE = {
 def identity_options(settings: Settings, tree: Tree, today: str) -> list[Option]:
     given = {name: getattr(settings, name) for name in _VARIABLES if getattr(settings, name)}
     if tree.frozen:
-        values = {name: tree.frozen.variables.get(variable, "") for name, variable in _VARIABLES.items()}
-        return [repo_env(_VARIABLES[name], value, name) for name, value in (values | given).items() if value]
-    if tree.kind == "tensorflow":
-        given.setdefault("wheel_name", "tensorflow_tpu" if settings.tpu else "tensorflow")
-    versioning = [name for name in given if name != "wheel_name"]
-    if versioning and tree.version and not tree.typed_versions:
-        raise BackendError(
-            f"`{versioning[0]}` is set, but this tree takes its version, {tree.version}, from setup.py alone.",
-            "Remove the setting, and edit _VERSION in tensorflow/tools/pip_package/setup.py instead.",
-        )
-    if versioning:
-        kind = given.setdefault("wheel_type", "custom")
-        unused = [name for name in versioning if name not in ("wheel_type", *_USED_BY_TYPE[kind])]
-        if unused:
-            raise BackendError(
-                f"`{unused[0]}` is set, but a {kind} version has no place for it.",
-                'Remove it, or set wheel_type = "custom".',
-            )
-        if kind == "nightly":
-            given.setdefault("build_date", today)
-    return [repo_env(_VARIABLES[name], value, name) for name, value in given.items()]
+        frozen = {name: tree.frozen.variables.get(variable, "") for name, variable in _VARIABLES.items()}
+        values = frozen | given
+    else:
+        values = _with_defaults(given, settings, tree, today)
+    return [repo_env(_VARIABLES[name], value, name) for name, value in values.items() if value]
 
 
-def repository_variables(settings: Settings, tree: Tree, system: str, today: str) -> dict[str, str]:
-    """Read back from all the rc files, since raw flags and .bazelrc.user can rename the wheel too."""
-    ours = [*[config("cuda", "cuda")] * settings.cuda, *identity_options(settings, tree, today), *users_own(settings)]
-    return rcfile.variables(rcfile.expand(tree.rc_with(as_lines(ours)), system))
+def identifying_options(settings: Settings, tree: Tree, system: str, today: str) -> EffectiveOptions:
+    """What shapes the wheel's metadata, with no look at the host. Raw flags and .bazelrc.user can rename it too."""
+    ours = [config("cuda", "cuda")] if settings.cuda else []
+    ours += [*identity_options(settings, tree, today), *users_own(settings)]
+    return EffectiveOptions.of(tree, system, ours)
 
 
 def expected_identity(settings: Settings, tree: Tree, recipe: Recipe | None, system: str, today: str) -> Identity:
-    seen = repository_variables(settings, tree, system, today)
+    seen = identifying_options(settings, tree, system, today).variables
     variables = {variable: seen[variable] for variable in _VARIABLES.values() if seen.get(variable)}
     known_recipe = recipe is not None and (recipe == tree.recipe or recipe.setup_script is not None)
     if not known_recipe or not tree.version:
-        return Identity(variables.get("WHEEL_NAME") if settings.wheel_name else None, None, variables)
-    version = tree.version + (_suffix(variables) if tree.typed_versions else "")
+        name = variables.get("WHEEL_NAME") if settings.wheel_name else None
+        return Identity(name, None, variables)
+    version = tree.version
+    if tree.features.typed_versions:
+        version += _ending(variables)
     identity = Identity(variables.get("WHEEL_NAME", "tensorflow"), _checked(version, tree), variables)
-    if tree.frozen and identity[:2] != tree.frozen[:2]:
+    if tree.frozen and not identity.is_named_as(tree.frozen):
         raise BackendError(
             f"This sdist is {tree.frozen.name} {tree.frozen.version}, but the settings ask for "
             f"{identity.name} {identity.version}. An sdist's name and version cannot change.",
@@ -78,19 +66,54 @@ def expected_identity(settings: Settings, tree: Tree, recipe: Recipe | None, sys
     return identity
 
 
-def _suffix(variables: Mapping[str, str]) -> str:
-    kind = variables.get("ML_WHEEL_TYPE", "snapshot")
-    if kind not in _USED_BY_TYPE:
-        raise BackendError(f"ML_WHEEL_TYPE is {kind!r} in an rc file.", f"Use one of {', '.join(_USED_BY_TYPE)}.")
-    date, commit, own = (
-        variables.get(_VARIABLES[name], "") if name in _USED_BY_TYPE[kind] else "" for name in _USED_BY_TYPE["custom"]
-    )
-    parts = [date and f".dev{date}", commit and f"+{commit.lstrip('0')[:9]}", own]
-    return ".dev0+selfbuilt" if kind == "snapshot" else "".join(parts).replace("-", "")
+def _with_defaults(given: Mapping[str, str], settings: Settings, tree: Tree, today: str) -> dict[str, str]:
+    """The settings that name a wheel, with those that follow from them. Any that would be ignored is refused."""
+    values = dict(given)
+    if default_name := tree.project.default_wheel_name:
+        values.setdefault("wheel_name", f"{default_name}_tpu" if settings.tpu else default_name)
+    versioning = [name for name in values if name != "wheel_name"]
+    if not versioning:
+        return values
+    if tree.version and not tree.features.typed_versions:
+        raise BackendError(
+            f"`{versioning[0]}` is set, but this tree takes its version, {tree.version}, from setup.py alone.",
+            "Remove the setting, and edit _VERSION in tensorflow/tools/pip_package/setup.py instead.",
+        )
+    wheel_type = values.setdefault("wheel_type", "custom")
+    for name in versioning:
+        if name != "wheel_type" and name not in _USED_BY_TYPE[wheel_type]:
+            raise BackendError(
+                f"`{name}` is set, but a {wheel_type} version has no place for it.",
+                'Remove it, or set wheel_type = "custom".',
+            )
+    if wheel_type == "nightly":
+        values.setdefault("build_date", today)
+    return values
+
+
+def _ending(variables: Mapping[str, str]) -> str:
+    """What the tree will add to its version, given these variables."""
+    wheel_type = variables.get("ML_WHEEL_TYPE", "snapshot")
+    if wheel_type not in _USED_BY_TYPE:
+        raise BackendError(f"ML_WHEEL_TYPE is {wheel_type!r} in an rc file.", f"Use one of {', '.join(_USED_BY_TYPE)}.")
+    if wheel_type == "snapshot":
+        return ".dev0+selfbuilt"
+    used = {name: variables.get(_VARIABLES[name], "") for name in _USED_BY_TYPE[wheel_type]}
+    ending = ""
+    if date := used.get("build_date"):
+        ending += f".dev{date}"
+    if commit := used.get("git_hash"):
+        ending += f"+{commit.lstrip('0')[:9]}"
+    ending += used.get("version_suffix", "")
+    return ending.replace("-", "")
 
 
 def _checked(version: str, tree: Tree) -> str:
-    """Bazel expects the file under the version as typed and setuptools normalises it, so the two must agree."""
+    """The version in its normal form, which must also be the form in which Bazel expects the file."""
+    if re.fullmatch(_PLAINLY_NORMAL, version):  # Importing `packaging` would slow every warm build.
+        return version
+    from packaging.version import InvalidVersion, Version
+
     try:
         normal = str(Version(version))
     except InvalidVersion:
@@ -98,7 +121,7 @@ def _checked(version: str, tree: Tree) -> str:
             f"The wheel's version would be {version!r}, which is not valid.",
             'Make `version_suffix` a PEP 440 ending, such as "rc1", ".post1" or "+avx2".',
         ) from None
-    if tree.typed_versions and normal != version:
+    if tree.features.typed_versions and normal != version:
         raise BackendError(
             f"The wheel's version would be {version!r}, and the last action would fail because setuptools "
             f"writes it as {normal!r}.",

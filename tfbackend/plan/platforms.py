@@ -15,14 +15,14 @@ def platform_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     host = facts.host
     if host.system == "windows":
         yield from _windows(facts, toolchain)
-    if facts.tree.kind == "other":
+    if not facts.tree.project.has_configure:
         return
     if host.system == "macos":
         target = _macos_target(facts.settings, host.architecture)
         yield repo_env("MACOSX_DEPLOYMENT_TARGET", target, "macos_deployment_target")
         yield action_env("MACOSX_DEPLOYMENT_TARGET", target, "macos_deployment_target")
         yield Option(f"--macos_minimum_os={target}", "macos_deployment_target")
-    elif facts.tree.hermetic_python:
+    elif facts.tree.features.hermetic_python:
         # The wheel rule puts this in the tag without asking which system it is on.
         yield repo_env("MACOSX_DEPLOYMENT_TARGET", "", "not macOS")
     if host.architecture == "ppc64le" and toolchain.compiler and toolchain.compiler.vendor == "gcc":
@@ -40,10 +40,12 @@ def wheel_tag(settings: Settings, python: Python, system: str, architecture: str
 
 
 def _macos_target(settings: Settings, architecture: str) -> str:
-    """From macOS 11 installers know only tags that end in zero."""
-    wanted = settings.macos_deployment_target or ("12" if architecture == "aarch64" else "10.15")
-    major, minor, *_ = [*wanted.split("."), "0"]
-    return f"{major}.{minor if int(major) < 11 else 0}"
+    """The oldest macOS that the wheel runs on, as major.minor."""
+    default = "12" if architecture == "aarch64" else "10.15"
+    major, minor, *_ = [*(settings.macos_deployment_target or default).split("."), "0"]
+    if int(major) >= 11:
+        minor = "0"  # From there on, installers know only tags that end in zero.
+    return f"{major}.{minor}"
 
 
 def _windows(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
@@ -53,21 +55,16 @@ def _windows(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     if windows.bash:
         yield repo_env("BAZEL_SH", windows.bash, "Windows")
         yield Option(f"--shell_executable={windows.bash}", "Windows")
-    if tree.kind != "tensorflow":
+    if not tree.project.has_full_configure:
         return
     if "windows" not in tree.configs and "monolithic" in tree.configs:
         yield config("monolithic", "Windows")
         yield from for_both_compiles("Windows", "-w", "-DWIN32_LEAN_AND_MEAN", "-DNOGDI")
     msvc = toolchain.compiler is not None and toolchain.compiler.vendor == "msvc"
-    if msvc and "d2ReducedOptimizeHugeFunctions" not in tree.rc_text:
+    if msvc and not tree.features.limits_msvc_optimiser:
         yield from for_both_compiles("Windows", "/d2ReducedOptimizeHugeFunctions")
-    if facts.host.environ.get("TF_OVERRIDE_EIGEN_STRONG_INLINE", "").strip().lower() not in (
-        "0",
-        "f",
-        "false",
-        "n",
-        "no",
-    ):
+    override = facts.host.environ.get("TF_OVERRIDE_EIGEN_STRONG_INLINE", "").strip().lower()
+    if override not in ("0", "f", "false", "n", "no"):
         yield Option("--define=override_eigen_strong_inline=true", "saves hours with MSVC")
     yield Option("--define=no_tensorflow_py_deps=true", "Windows")
     if facts.settings.cuda:

@@ -4,70 +4,78 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from tfbackend.files import short_hash
+from tfbackend.host.model import Python
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, repo_env
+from tfbackend.tree.model import Tree
 from tfbackend.versions import dotted
 
 
-def build_environment(facts: Facts) -> Path | None:
-    """Trees that import numpy from the host get a virtual environment that outlives every frontend's."""
+class BuildPython(NamedTuple):
+    executable: str
+    site_packages: str | None  # Only where the build imports from it.
+
+
+def python_options(facts: Facts) -> Iterator[Option]:
+    tree, python = facts.tree, facts.host.python
+    if not tree.project.has_configure:
+        if tree.features.hermetic_python:
+            yield from _hermetic_options(tree, python)
+        return
+    interpreter = build_python(facts)
+    if tree.features.host_python or tree.project.actions_run_host_python:
+        yield action_env("PYTHON_BIN_PATH", interpreter.executable, "python")
+        yield Option(f"--python_path={interpreter.executable}", "python")
+        if interpreter.site_packages:
+            yield action_env("PYTHON_LIB_PATH", interpreter.site_packages, "python")
+    else:
+        yield repo_env("PYTHON_BIN_PATH", interpreter.executable, "python")
+    if not tree.features.host_python:
+        yield from _hermetic_options(tree, python)
+    lock = tree.python_locks.get(hermetic_name(tree, python))
+    if lock and pins_lock(tree):
+        users_lock = facts.host.environ.get("HERMETIC_REQUIREMENTS_LOCK")
+        yield repo_env("HERMETIC_REQUIREMENTS_LOCK", users_lock or lock, "keeps wheels in dist/ out of the build")
+
+
+def build_venv(facts: Facts) -> Path | None:
+    """The virtual environment for a tree that imports numpy from the host. It outlives every frontend's."""
     python = facts.host.python
-    if not facts.tree.host_python or python.equipped:
+    if not facts.tree.features.host_python or python.equipped:
         return None
     return facts.state.pythons / f"{python.abi}-{short_hash(python.executable, *facts.tree.build_packages)}"
 
 
-def build_python(facts: Facts) -> tuple[str, str | None]:
-    """The interpreter that the build runs, and its site-packages where that matters."""
-    python, folder = facts.host.python, build_environment(facts)
-    if folder is None:
-        return python.equipped or (python.executable, None)
+def build_python(facts: Facts) -> BuildPython:
+    """The interpreter that the build runs."""
+    python, venv = facts.host.python, build_venv(facts)
+    if python.equipped:
+        return BuildPython(*python.equipped)
+    if venv is None:
+        return BuildPython(python.executable, None)
     if facts.host.system == "windows":
-        return (folder / "Scripts/python.exe").as_posix(), (folder / "Lib/site-packages").as_posix()
-    library = f"lib/python{dotted(python.version)}{'t' * ('t' in python.abi_flags)}/site-packages"
-    return (folder / "bin/python").as_posix(), (folder / library).as_posix()
+        return BuildPython((venv / "Scripts/python.exe").as_posix(), (venv / "Lib/site-packages").as_posix())
+    library = f"python{dotted(python.version)}{'t' if python.free_threaded else ''}"
+    return BuildPython((venv / "bin/python").as_posix(), (venv / "lib" / library / "site-packages").as_posix())
 
 
-def python_options(facts: Facts) -> Iterator[Option]:
-    tree = facts.tree
-    executable, packages = build_python(facts)
-    if tree.kind == "other":
-        if tree.hermetic_python:
-            yield from _hermetic_options(facts)
-        return
-    if tree.host_python or tree.kind == "xla":
-        yield action_env("PYTHON_BIN_PATH", executable, "python")
-        yield Option(f"--python_path={executable}", "python")
-        if packages:
-            yield action_env("PYTHON_LIB_PATH", packages, "python")
-    else:
-        yield repo_env("PYTHON_BIN_PATH", executable, "python")
-    if not tree.host_python:
-        yield from _hermetic_options(facts)
-    lock = tree.python_locks.get(hermetic_name(facts))
-    if lock and pins_lock(facts):
-        own = facts.host.environ.get("HERMETIC_REQUIREMENTS_LOCK")
-        yield repo_env("HERMETIC_REQUIREMENTS_LOCK", own or lock, "keeps wheels in dist/ out of the build")
-
-
-def hermetic_name(facts: Facts) -> str:
-    """The tree's name for this Python: free-threaded 3.14 is `3.14-freethreaded` to TensorFlow and `3.14-ft` to JAX."""
-    python = facts.host.python
+def hermetic_name(tree: Tree, python: Python) -> str:
+    """The tree's name for a Python: free-threaded 3.14 is `3.14-freethreaded` to TensorFlow and `3.14-ft` to JAX."""
     short = f"{dotted(python.version)}-ft"
-    return short if python.free_threaded and short in facts.tree.python_locks else python.hermetic_name
+    return short if python.free_threaded and short in tree.python_locks else python.hermetic_name
 
 
-def _hermetic_options(facts: Facts) -> Iterator[Option]:
-    python = facts.host.python
-    yield repo_env("HERMETIC_PYTHON_VERSION", hermetic_name(facts), "python")
+def pins_lock(tree: Tree) -> bool:
+    """Whether we name the lock file outright, the one switch that stops the WORKSPACE installing wheels from dist/."""
+    return tree.wheel_feed is not None and tree.features.takes_lock_override
+
+
+def _hermetic_options(tree: Tree, python: Python) -> Iterator[Option]:
+    yield repo_env("HERMETIC_PYTHON_VERSION", hermetic_name(tree, python), "python")
     yield repo_env("TF_PYTHON_VERSION", dotted(python.version), "python")
     if python.free_threaded:
         # The variable picks the packages, and this picks the interpreter and the headers.
         yield Option("--@rules_python//python/config_settings:py_freethreaded=yes", "python")
-
-
-def pins_lock(facts: Facts) -> bool:
-    """Naming the lock file outright is the one switch that stops the WORKSPACE installing wheels from dist/."""
-    return facts.tree.wheel_feed is not None and facts.tree.takes_lock_override

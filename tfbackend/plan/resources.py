@@ -15,24 +15,27 @@ _SHARE_OF_MEMORY = 0.8  # The rest is for Bazel's server and the desktop.
 _REMOTE_JOBS = 64
 
 
-def memory_budget(facts: Facts) -> int:
-    wanted, memory = facts.settings.local_ram_resources, facts.host.memory
-    return wanted.of(memory) if isinstance(wanted, Share) else wanted or int(memory * _SHARE_OF_MEMORY)
+def resource_options(facts: Facts) -> Iterator[Option]:
+    amount = facts.settings.local_ram_resources or _memory_budget(facts)
+    yield Option(f"{facts.bazel.memory_flag}={amount}", "local_ram_resources")
+    yield Option(f"--jobs={job_count(facts)}", "jobs")
 
 
 def job_count(facts: Facts) -> int:
-    """Bazel's memory budget rests on guesses far below what TensorFlow's files need, so only this cap holds."""
+    """The most actions at once. Only this cap holds, as Bazel's guesses of memory are far too low for TensorFlow."""
     settings = facts.settings
+    if isinstance(settings.jobs, Share):
+        return settings.jobs.of(facts.host.cores)
     if settings.jobs:
-        return settings.jobs.of(facts.host.cores) if isinstance(settings.jobs, Share) else settings.jobs
+        return settings.jobs
     if settings.remote_executor:
         return _REMOTE_JOBS
     each = _MEGABYTES_PER_GPU_JOB if settings.cuda or settings.rocm else MEGABYTES_PER_JOB
-    return max(1, min(facts.host.cores, memory_budget(facts) // each))
+    return max(1, min(facts.host.cores, _memory_budget(facts) // each))
 
 
-def resource_options(facts: Facts) -> Iterator[Option]:
-    amount = facts.settings.local_ram_resources or memory_budget(facts)
-    spelling = "--local_resources=memory" if facts.bazel >= (7, 1) else "--local_ram_resources"
-    yield Option(f"{spelling}={amount}", "local_ram_resources")
-    yield Option(f"--jobs={job_count(facts)}", "jobs")
+def _memory_budget(facts: Facts) -> int:
+    wanted = facts.settings.local_ram_resources
+    if isinstance(wanted, Share):
+        return wanted.of(facts.host.memory)
+    return wanted or int(facts.host.memory * _SHARE_OF_MEMORY)

@@ -10,7 +10,6 @@ from tfbackend import console
 from tfbackend.files import short_hash
 from tfbackend.plan.model import Plan
 from tfbackend.settings.model import DECLARATIONS, Recompiles
-from tfbackend.versions import dotted
 
 # Options that say how to build or report, and are in no compile's key. One that is not listed is taken to be.
 _HARMLESS = re.compile(
@@ -51,8 +50,8 @@ class Shaping(NamedTuple):
 
 
 def shaping_of(plan: Plan) -> Shaping:
-    values: dict[str, list[str]] = {"Bazel's version": [dotted(plan.facts.bazel)]}
-    for flag in plan.flags:
+    values: dict[str, list[str]] = {"Bazel's version": [str(plan.facts.bazel)]}
+    for flag in plan.options.flags:
         if not _HARMLESS.fullmatch(_name(flag)):
             values.setdefault(_name(flag), []).append(flag)
     settings = plan.facts.settings
@@ -66,7 +65,7 @@ def shaping_of(plan: Plan) -> Shaping:
 
 
 def _name(flag: str) -> str:
-    """`--copt` for `--copt=-O2`, and `--define=a` for `--define=a=1`."""
+    """An option's name: `--copt` for `--copt=-O2`, and `--define=a` for `--define=a=1`."""
     name, _, value = flag.partition("=")
     with_key = f"{name}={value.partition('=')[0]}"
     return with_key if name in _NAMED_BY_KEY or with_key in _IN_WORDS else name

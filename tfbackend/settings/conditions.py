@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfbackend.errors import nearest
-from tfbackend.machine_names import ARCHITECTURES, SYSTEMS, this_architecture, this_system
 from tfbackend.settings import kinds
+from tfbackend.systems import ARCHITECTURES, SYSTEMS, this_architecture, this_system
 
 Environ = Mapping[str, str]
 
@@ -65,7 +65,8 @@ def _variables(wanted: Any, environ: Environ) -> bool:
 
     def matches(value: str, expected: Any) -> bool:
         if isinstance(expected, bool):
-            return expected == (value.lower() not in ("", "0", "false", "no", "off"))
+            is_on = value.lower() not in ("", "0", "false", "no", "off")
+            return is_on == expected
         return value == kinds.text(expected)
 
     return all(matches(environ.get(name, "").strip(), expected) for name, expected in wanted.items())

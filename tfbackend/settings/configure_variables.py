@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 # Where several stand for one setting, the first that is set wins.
 VARIABLES: dict[str, tuple[str, ...]] = {
@@ -41,34 +42,56 @@ _ABBREVIATIONS = {"t": "true", "y": "true", "f": "false", "n": "false"}
 _LOCAL_ONLY = ("CUDA_TOOLKIT_PATH", "CUDNN_INSTALL_PATH", "NCCL_INSTALL_PATH", "TF_NEED_TENSORRT", "TF_NCCL_VERSION")
 
 
-def answers(environ: Mapping[str, str], *, cuda: bool | None, hermetic_cuda: bool) -> Iterator[tuple[str, str, str]]:
-    """(setting, value, variable) for each answer. `cuda` is our own setting, if it was given."""
+class Answer(NamedTuple):
+    setting: str
+    value: str
+    variable: str
+
+
+def answers(environ: Mapping[str, str], *, cuda: bool | None, hermetic_cuda: bool) -> Iterator[Answer]:
+    """The settings that these variables stand for. `cuda` is our own setting, if it was given."""
     given = {name: environ[name].strip() for name in ALL_VARIABLES if environ.get(name, "").strip()}
     if hermetic_cuda:
         given = {name: value for name, value in given.items() if name not in _LOCAL_ONLY}
-    for setting, names in VARIABLES.items():
-        name = next((name for name in names if name in given), None)
-        if name:
-            value = given[name]
-            yield setting, _ABBREVIATIONS.get(value.lower(), value) if setting in _SWITCHES else value, name
-    yield from _compilers(given, cuda=_yes(given.get("TF_NEED_CUDA", "")) if cuda is None else cuda)
+    for setting, variables in VARIABLES.items():
+        if variable := _first_given(variables, given):
+            value = given[variable]
+            if setting in _SWITCHES:
+                value = _ABBREVIATIONS.get(value.lower(), value)
+            yield Answer(setting, value, variable)
+    if cuda is None:
+        cuda = _yes(given.get("TF_NEED_CUDA", ""))
+    yield from _cuda_compilers(given) if cuda else _cpu_compiler(given)
 
 
-def _compilers(given: Mapping[str, str], *, cuda: bool) -> Iterator[tuple[str, str, str]]:
-    question = "TF_CUDA_CLANG" if cuda else "TF_NEED_CLANG"
-    clang = _yes(given[question]) if question in given else None
-    if cuda and clang is not None:
-        yield "cuda_compiler", "clang" if clang else "nvcc", question
-    paths = [] if clang is False else ["CLANG_CUDA_COMPILER_PATH" if cuda else "CLANG_COMPILER_PATH"]
-    if cuda and not clang:
-        paths.append("GCC_HOST_COMPILER_PATH")
-    if cuda or not clang:
-        paths.append("CC")
-    path = next((name for name in paths if name in given), None)
-    if path:
-        yield "compiler", given[path], path
-    elif clang is not None and not cuda:
-        yield "compiler", "clang" if clang else "gcc", question
+def _cuda_compilers(given: Mapping[str, str]) -> Iterator[Answer]:
+    if "TF_CUDA_CLANG" not in given:
+        paths = ["CLANG_CUDA_COMPILER_PATH", "GCC_HOST_COMPILER_PATH", "CC"]
+    elif _yes(given["TF_CUDA_CLANG"]):
+        yield Answer("cuda_compiler", "clang", "TF_CUDA_CLANG")
+        paths = ["CLANG_CUDA_COMPILER_PATH", "CC"]
+    else:
+        yield Answer("cuda_compiler", "nvcc", "TF_CUDA_CLANG")
+        paths = ["GCC_HOST_COMPILER_PATH", "CC"]
+    if path := _first_given(paths, given):
+        yield Answer("compiler", given[path], path)
+
+
+def _cpu_compiler(given: Mapping[str, str]) -> Iterator[Answer]:
+    if "TF_NEED_CLANG" not in given:
+        vendor, paths = None, ["CLANG_COMPILER_PATH", "CC"]
+    elif _yes(given["TF_NEED_CLANG"]):
+        vendor, paths = "clang", ["CLANG_COMPILER_PATH"]
+    else:
+        vendor, paths = "gcc", ["CC"]
+    if path := _first_given(paths, given):
+        yield Answer("compiler", given[path], path)
+    elif vendor:
+        yield Answer("compiler", vendor, "TF_NEED_CLANG")
+
+
+def _first_given(variables: Iterable[str], given: Mapping[str, str]) -> str | None:
+    return next((variable for variable in variables if variable in given), None)
 
 
 def _yes(answer: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 import shlex
 from collections.abc import Callable
@@ -10,18 +9,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfbackend.errors import nearest
+from tfbackend.settings.secrets import is_secret_flag
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _MEGABYTES = {"": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}
 _NUMBER = r"(?:\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})"
-_SECRET = re.compile(r"--\w+_header\b|://[^/\s]*@|(password|token|secret|api_?key)=.", re.IGNORECASE)
 
 _SCALAR = {"type": ["string", "number"]}
 _LIST = {"type": ["array", "string", "number"], "items": _SCALAR}
 
 
 class Kind(NamedTuple):
-    """`parse` raises ValueError with the end of a sentence that starts with the setting's name."""
+    """A kind of value. Its `parse` raises ValueError with the end of a sentence that starts with the setting's name."""
 
     name: str
     parse: Callable[[Any], Any]
@@ -42,7 +41,9 @@ class Share(NamedTuple):
     def of(self, whole: int) -> int:
         if not self.operator:
             return whole
-        return max(1, round(whole * float(self.operand) if self.operator == "*" else whole - float(self.operand)))
+        operand = float(self.operand)
+        amount = whole * operand if self.operator == "*" else whole - operand
+        return max(1, round(amount))
 
 
 class Capability(NamedTuple):
@@ -87,22 +88,25 @@ def megabytes(value: Any) -> int:
     found = re.fullmatch(rf"({_NUMBER}) *(?:([mgt])(?:i?b)?)?", text(value).lower())
     if not found:
         raise ValueError('should be a size, such as 8192 (in MB) or "8GB"')
-    return round(float(found[1]) * _MEGABYTES[found[2] or ""])
+    number, unit = found.groups("")
+    return round(float(number) * _MEGABYTES[unit])
 
 
 def capabilities(value: Any) -> tuple[Capability, ...]:
     parsed = set()
     for name in _names(value):
-        found = re.fullmatch(r"(?:(sm|compute)_?)?([1-9]\d?)\.?(\d)(a?)", name.lower())
-        if not found or int(found[2]) < 3:
+        found = re.fullmatch(
+            r"(?:(?P<form>sm|compute)_?)?(?P<major>[1-9]\d?)\.?(?P<minor>\d)(?P<variant>a?)", name.lower()
+        )
+        if not found or int(found["major"]) < 3:
             raise ValueError(f"has `{name}`, which is not a capability of 3.0 or more, such as 8.6, 86 or sm_86")
-        parsed.add(Capability(int(found[2] + found[3]), found[4], found[1] or ""))
+        parsed.add(Capability(int(found["major"] + found["minor"]), found["variant"], found["form"] or ""))
     return tuple(sorted(parsed))
 
 
 def _share(resource: str, value: Any) -> Share | None:
     found = re.fullmatch(rf"{resource}(?:([*-])({_NUMBER}))?", text(value).upper().replace(" ", ""))
-    return Share(resource, found[1] or "", found[2] or "") if found else None
+    return Share(resource, *found.groups("")) if found else None
 
 
 def _memory(value: Any) -> int | Share:
@@ -123,19 +127,23 @@ def _jobs(value: Any) -> int | Share | None:
 
 
 def _switch_or_path(value: Any) -> bool | Path:
-    import difflib
-
     word = str(value).strip().lower()
     if word in _BOOLEANS:
         return boolean(value)
-    if word.isalnum() and (
-        word[0].isdigit() or difflib.get_close_matches(word, ("true", "false", "none"), cutoff=0.75)
-    ):
+    if word.isalnum() and _looks_like_a_switch(word):
         raise ValueError("should be true, false or a path; if that is a folder's name, start it with ./")
     return path(value)
 
 
+def _looks_like_a_switch(word: str) -> bool:
+    import difflib
+
+    return word[0].isdigit() or bool(difflib.get_close_matches(word, ("true", "false", "none"), cutoff=0.75))
+
+
 def _date(value: Any) -> str:
+    import datetime
+
     digits = text(value).replace("-", "")
     try:
         return datetime.date.fromisoformat(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}").strftime("%Y%m%d")
@@ -145,15 +153,19 @@ def _date(value: Any) -> str:
 
 def _names(value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list) else [value]
-    lines = (line for item in items for line in (item.splitlines() if isinstance(item, str) else [item]))
+    lines: list[Any] = []
+    for item in items:
+        lines += item.splitlines() if isinstance(item, str) else [item]
     return tuple(name for line in lines for name in re.split(r"[\s,;]+", text(line)) if name)
 
 
 def _words(value: Any) -> tuple[str, ...]:
-    """An array's items are taken whole. Text is split at spaces outside quotes, and a backslash is ordinary."""
+    """Words from an array, whose items stay whole, or from text, which is split at spaces outside quotes."""
     if not isinstance(value, list):
         lexer = shlex.shlex(value if isinstance(value, str) else text(value), posix=True)
-        lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+        lexer.whitespace_split = True
+        lexer.escape = ""  # A backslash is ordinary, as in a Windows path.
+        lexer.commenters = ""
         try:
             value = list(lexer)
         except ValueError:
@@ -163,7 +175,7 @@ def _words(value: Any) -> tuple[str, ...]:
 
 def _flags(value: Any) -> tuple[str, ...]:
     words = _words(value)
-    if any(_SECRET.search(word) for word in words):
+    if any(map(is_secret_flag, words)):
         raise ValueError(
             "holds a credential, which Bazel would print; use `remote_headers`, or export it and pass only its name"
         )

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from tfbackend.settings import kinds
+from tfbackend.settings import kinds, secrets
 from tfbackend.settings.kinds import Capability, Kind, Share
+from tfbackend.settings.origins import Origin, Source
 
 _Value = TypeVar("_Value")
 
@@ -34,12 +34,15 @@ class Declaration(NamedTuple):
 def _setting(
     value: _Value, kind: Kind, recompiles: Recompiles, meaning: str, default: str = "", *, secret: bool = False
 ) -> _Value:
-    """To a type checker this is the value, as with `dataclasses.field`, which takes too long to import."""
-    described = default or ("on" if value is True else "off" if value is False else "none")
-    return cast(_Value, Declaration(value, kind, recompiles, meaning, described, secret))
+    """Declare a setting. To a type checker the result is its value, as with the slow-to-import `dataclasses.field`."""
+    if isinstance(value, bool) and not default:
+        default = "on" if value else "off"
+    return cast(_Value, Declaration(value, kind, recompiles, meaning, default or "none", secret))
 
 
-_NOTHING, _WHEEL, _ANYTHING = Recompiles
+_NOTHING = Recompiles.NOTHING
+_WHEEL = Recompiles.WHEEL
+_ANYTHING = Recompiles.ANYTHING
 
 
 class Settings:
@@ -210,15 +213,17 @@ class Settings:
     verbose: bool = _setting(False, kinds.BOOLEAN, _NOTHING, "Print everything that Bazel prints.")
 
     # Where each setting that is not at its default came from.
-    origins: Mapping[str, str]
+    origins: Mapping[str, Origin]
 
-    def __init__(self, origins: Mapping[str, str] | None = None, **given: Any) -> None:
-        vars(self).update(
-            {name: given.get(name, each.value) for name, each in DECLARATIONS.items()}, origins=origins or {}
-        )
+    def __init__(self, origins: Mapping[str, Origin] | None = None, **given: Any) -> None:
+        values = {name: given.get(name, declared.value) for name, declared in DECLARATIONS.items()}
+        vars(self).update(values, origins=origins or {})
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("Settings are read-only.")
+
+    def came_from(self, name: str, source: Source) -> bool:
+        return name in self.origins and self.origins[name].source is source
 
     def shown(self) -> dict[str, Any]:
         """The settings that were given, as JSON values, with credentials left out."""
@@ -228,13 +233,11 @@ class Settings:
 DECLARATIONS = {name: each for name, each in vars(Settings).items() if isinstance(each, Declaration)}
 
 
-def without_password(url: str) -> str:
-    return re.sub(r"(^|(?<=://))[^/\s]+@", "", url)
-
-
 def _shown(name: str, value: Any) -> Any:
     if DECLARATIONS[name].secret and value:
-        return without_password(value) if isinstance(value, str) else "(hidden)"
-    if type(value) is tuple:
+        return secrets.without_login(value) if isinstance(value, str) else secrets.HIDDEN
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, tuple) and not isinstance(value, Share):
         return [str(item) for item in value]
-    return value if value is None or isinstance(value, int) else str(value)
+    return str(value)

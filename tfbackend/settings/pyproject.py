@@ -35,7 +35,7 @@ def read_pyproject(root: Path) -> dict[str, Any]:
 
 
 def table_mistakes(document: dict[str, Any]) -> list[str]:
-    """Tables that would otherwise be ignored without a word."""
+    """A message for each table that would otherwise be ignored without a word."""
     mistakes = []
     if "project" in document:
         mistakes.append(

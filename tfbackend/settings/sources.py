@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Union
+from typing import Any, NamedTuple, Union, cast
 
-from tfbackend.errors import nearest, raise_together
-from tfbackend.settings import conditions, configure_variables, kinds
+from tfbackend.errors import closest, nearest, raise_together
+from tfbackend.settings import configure_variables, kinds
 from tfbackend.settings.model import DECLARATIONS, Settings
+from tfbackend.settings.origins import Origin, Source
 from tfbackend.settings.pyproject import read_pyproject, settings_table, table_mistakes
 
 ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
 
 PREFIX = "TFBUILD_"
 _UNSAFE_TO_ECHO = (kinds.FLAGS, kinds.MIRROR)
+_MUST_OUTLIVE_THE_BUILD = ("state_dir", "disk_cache", "offline")
 
 
 def load_settings(
@@ -23,31 +25,39 @@ def load_settings(
     config_settings: ConfigSettings,
     environ: Mapping[str, str],
     *,
-    tensorflow: bool = True,
+    has_configure: bool = True,
     hermetic_cuda: bool = False,
     temporary_root: bool = False,
 ) -> Settings:
-    """`temporary_root` says that the root may be a frontend's copy, so that nothing that must last belongs in it."""
+    """The settings for a checkout.
+
+    Without `has_configure`, the project has no ./configure, and of that script's variables only CC is read.
+    With `temporary_root`, the root may be a frontend's copy, so that nothing that must last belongs in it.
+    """
     document = read_pyproject(root)
-    shell = Path(environ.get("PWD", ""))
-    reader = _Reader(root, shell if temporary_root and shell.is_absolute() else root, table_mistakes(document))
+    shell_folder = Path(environ.get("PWD", ""))
+    lasting_root = shell_folder if temporary_root and shell_folder.is_absolute() else root
+    reader = _Reader(root, lasting_root)
     reader.read_all(settings_table(document), environ, config_settings)
 
-    answers = environ if tensorflow else {"CC": environ.get("CC", "")}
-    for key, value, variable in configure_variables.answers(
-        answers, cuda=reader.values.get("cuda"), hermetic_cuda=hermetic_cuda
-    ):
-        if key not in reader.origins:
-            reader.read({key: value}, f"the variable {variable}")
-    raise_together(reader.mistakes)
+    variables = environ if has_configure else {"CC": environ.get("CC", "")}
+    for answer in configure_variables.answers(variables, cuda=reader.values.get("cuda"), hermetic_cuda=hermetic_cuda):
+        if answer.setting not in reader.origins:
+            reader.read({answer.setting: answer.value}, Origin(Source.CONFIGURE_VARIABLE, answer.variable))
+    raise_together([*table_mistakes(document), *(mistake.message for mistake in reader.mistakes)])
     return Settings(**reader.values, origins=reader.origins)
 
 
 def load_some(names: Collection[str], root: Path, config_settings: ConfigSettings, *, from_file: bool) -> Settings:
-    """For commands that need only these, and should work while the rest of the file is being mended."""
-    reader = _Reader(root, root, [])
-    reader.read_all(settings_table(read_pyproject(root)) if from_file else {}, os.environ, config_settings)
-    raise_together(each for each in reader.mistakes if "from -C" in each or any(f"`{name}`" in each for name in names))
+    """The settings for a command that needs only `names`, and should work while the others are being mended."""
+    reader = _Reader(root, root)
+    table = settings_table(read_pyproject(root)) if from_file else {}
+    reader.read_all(table, os.environ, config_settings)
+    raise_together(
+        mistake.message
+        for mistake in reader.mistakes
+        if mistake.setting in names or mistake.origin.source is Source.COMMAND_LINE
+    )
     return Settings(**reader.values, origins=reader.origins)
 
 
@@ -55,74 +65,106 @@ def canonical(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
+def as_list(value: str | Sequence[str]) -> list[str]:
+    """The values of one -C key. Frontends pass a string for one, and a list for several."""
+    return list(value) if isinstance(value, (list, tuple)) else [cast(str, value)]
+
+
+class _Mistake(NamedTuple):
+    message: str
+    origin: Origin
+    setting: str | None = None  # The one that it is in, or that an unknown key was probably meant for.
+
+
 class _Reader:
-    def __init__(self, root: Path, lasting_root: Path, mistakes: list[str]) -> None:
+    def __init__(self, root: Path, lasting_root: Path) -> None:
         self.root = root
         self.lasting_root = lasting_root
-        self.mistakes = mistakes
+        self.mistakes: list[_Mistake] = []
         self.values: dict[str, Any] = {}
-        self.origins: dict[str, str] = {}
+        self.origins: dict[str, Origin] = {}
 
     def read_all(self, table: Mapping[str, Any], environ: Mapping[str, str], config_settings: ConfigSettings) -> None:
-        self.read_table(table, environ)
+        self.read({key: value for key, value in table.items() if key != "overrides"}, Origin(Source.TABLE))
+        if "overrides" in table:
+            self._read_overrides(table["overrides"], environ)
         for name, value in environ.items():
             # An empty variable is how CI systems spell "not set".
             if name.upper().startswith(PREFIX) and value.strip():
-                self.read({name[len(PREFIX) :]: value}, f"the variable {name}")
-        self.read_command_line(config_settings)
+                self.read({name[len(PREFIX) :]: value}, Origin(Source.VARIABLE, name))
+        self._read_command_line(config_settings)
 
-    def read_table(self, table: Mapping[str, Any], environ: Mapping[str, str]) -> None:
-        self.read({key: value for key, value in table.items() if key != "overrides"}, "[tool.tfbuild]")
-        overrides = table.get("overrides", [])
-        if not isinstance(overrides, list) or not all(isinstance(override, dict) for override in overrides):
-            self.mistakes.append("Write each override under [[tool.tfbuild.overrides]], with double brackets.")
-            return
-        for number, override in enumerate(overrides, start=1):
-            origin = f"[[tool.tfbuild.overrides]] number {number}"
-            try:
-                applies = conditions.holds(override.get("if"), environ)
-            except ValueError as error:
-                self.mistakes.append(f"{origin} {error}.")
-                applies = False
-            self.read({key: value for key, value in override.items() if key != "if"}, origin, keep=applies)
-
-    def read_command_line(self, config_settings: ConfigSettings) -> None:
-        repeats: dict[str, list[Any]] = {}
-        for key, value in config_settings.items():
-            repeats.setdefault(canonical(key), []).extend(value if isinstance(value, (list, tuple)) else [value])
-        for name, values in repeats.items():
-            if len(values) == 1:
-                self.read({name: values[0]}, "-C")
-            elif name in DECLARATIONS and not DECLARATIONS[name].kind.repeatable:
-                self.mistakes.append(f"`{name}` from -C is given {len(values)} times, but takes one value.")
-            else:
-                self.read({name: "\n".join(map(str, values))}, "-C")
-
-    def read(self, pairs: Mapping[str, Any], origin: str, *, keep: bool = True) -> None:
+    def read(self, pairs: Mapping[str, Any], origin: Origin, *, keep: bool = True) -> None:
+        """Check these keys and values, and with `keep` let them replace earlier ones."""
         seen = set()
         for key, value in pairs.items():
             name = canonical(key)
             if name not in DECLARATIONS:
-                suggestion = nearest(name, [*DECLARATIONS, "overrides"] if origin == "[tool.tfbuild]" else DECLARATIONS)
-                self.mistakes.append(f"`{key}` from {origin} is not a setting. {suggestion}")
+                self._note_unknown(key, origin)
                 continue
             if name in seen:
-                self.mistakes.append(f"`{name}` from {origin} is given twice, in two spellings. Keep one.")
+                self._note(name, origin, "is given twice, in two spellings. Keep one.")
             seen.add(name)
             try:
                 parsed = self._parse(name, value)
             except ValueError as error:
-                declared = DECLARATIONS[name]
-                echo = "" if declared.secret or declared.kind in _UNSAFE_TO_ECHO else f" It is {value!r:.80}."
-                self.mistakes.append(f"`{name}` from {origin} {error}.{echo}")
+                self._note(name, origin, f"{error}.{_echo(name, value)}")
                 continue
             if keep:
-                self.values[name], self.origins[name] = parsed, origin
+                self.values[name] = parsed
+                self.origins[name] = origin
+
+    def _read_overrides(self, overrides: Any, environ: Mapping[str, str]) -> None:
+        from tfbackend.settings import conditions
+
+        if not isinstance(overrides, list) or not all(isinstance(override, dict) for override in overrides):
+            message = "Write each override under [[tool.tfbuild.overrides]], with double brackets."
+            self.mistakes.append(_Mistake(message, Origin(Source.TABLE)))
+            return
+        for number, override in enumerate(overrides, start=1):
+            origin = Origin(Source.OVERRIDE, str(number))
+            try:
+                applies = conditions.holds(override.get("if"), environ)
+            except ValueError as error:
+                self.mistakes.append(_Mistake(f"{origin} {error}.", origin))
+                applies = False
+            self.read({key: value for key, value in override.items() if key != "if"}, origin, keep=applies)
+
+    def _read_command_line(self, config_settings: ConfigSettings) -> None:
+        origin = Origin(Source.COMMAND_LINE)
+        repeats: dict[str, list[str]] = {}
+        for key, value in config_settings.items():
+            repeats.setdefault(canonical(key), []).extend(as_list(value))
+        for name, values in repeats.items():
+            if len(values) == 1:
+                self.read({name: values[0]}, origin)
+            elif name in DECLARATIONS and not DECLARATIONS[name].kind.repeatable:
+                self._note(name, origin, f"is given {len(values)} times, but takes one value.")
+            else:
+                self.read({name: "\n".join(map(str, values))}, origin)
 
     def _parse(self, name: str, value: Any) -> Any:
-        kind = DECLARATIONS[name].kind
-        if isinstance(value, str) and not value.strip() and kind is not kinds.BOOLEAN:
-            return DECLARATIONS[name].value
-        parsed = kind.parse(value)
-        root = self.lasting_root if name in ("state_dir", "disk_cache", "offline") else self.root
-        return root / parsed if isinstance(parsed, Path) else parsed
+        declared = DECLARATIONS[name]
+        is_blank = isinstance(value, str) and not value.strip()
+        if is_blank and declared.kind is not kinds.BOOLEAN:
+            return declared.value
+        parsed = declared.kind.parse(value)
+        if not isinstance(parsed, Path):
+            return parsed
+        return (self.lasting_root if name in _MUST_OUTLIVE_THE_BUILD else self.root) / parsed
+
+    def _note(self, name: str, origin: Origin, complaint: str) -> None:
+        self.mistakes.append(_Mistake(f"`{name}` from {origin} {complaint}", origin, name))
+
+    def _note_unknown(self, key: str, origin: Origin) -> None:
+        known = [*DECLARATIONS, "overrides"] if origin.source is Source.TABLE else list(DECLARATIONS)
+        message = f"`{key}` from {origin} is not a setting. {nearest(canonical(key), known)}"
+        self.mistakes.append(_Mistake(message, origin, closest(canonical(key), known)))
+
+
+def _echo(name: str, value: Any) -> str:
+    """A sentence that repeats a refused value, unless it could hold a secret."""
+    declared = DECLARATIONS[name]
+    if declared.secret or declared.kind in _UNSAFE_TO_ECHO:
+        return ""
+    return f" It is {value!r:.80}."

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.files import sha256
-from tfbackend.tree.listing import git, walk_files
+from tfbackend.tree.listing import git, untracked_files, walk_files
 
 _BUILD_FILE = re.compile(r"(^|[/.])(BUILD|WORKSPACE|bazel|bzl|patch|tpl)$")
 _SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|def|S|m|mm|proto|td|fbs|mlir|pyx|lds)$")
@@ -21,10 +21,16 @@ class Snapshot(NamedTuple):
     commit: str | None
     edited: dict[str, str]  # The hash of each file that differed from the commit.
 
+    def has_same_files(self, other: Snapshot) -> bool:
+        return (self.commit, self.edited) == (other.commit, other.edited)
+
 
 def take_snapshot(root: Path, commit: str | None) -> Snapshot:
-    started, edited = time.time(), _differing(root, commit)
-    return Snapshot(started, None if edited is None else commit, {name: _hash(root / name) for name in edited or ()})
+    started = time.time()
+    edited = _differing(root, commit)
+    if edited is None:
+        return Snapshot(started, None, {})
+    return Snapshot(started, commit, {name: _hash(root / name) for name in edited})
 
 
 def tracked_changes(root: Path, then: Snapshot, now: Snapshot) -> set[str] | None:
@@ -41,10 +47,7 @@ def tracked_changes(root: Path, then: Snapshot, now: Snapshot) -> set[str] | Non
 def all_changes(root: Path, then: Snapshot, now: Snapshot, skipped: set[Path]) -> set[str]:
     """The files that have changed. Those that git does not know are judged by their times, which is slow."""
     tracked = tracked_changes(root, then, now)
-    if tracked is None:
-        others = list(walk_files(root, root, skipped))
-    else:
-        others = (git(root, "ls-files", "-z", "--others", "--exclude-standard") or "").split("\0")
+    others = list(walk_files(root, root, skipped)) if tracked is None else untracked_files(root)
     touched = {name for name in others if _matters(name) and last_changed(root / name) > then.time}
     return touched | (tracked or set())
 

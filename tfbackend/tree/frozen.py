@@ -20,6 +20,9 @@ class Identity(NamedTuple):
     version: str | None
     variables: dict[str, str]
 
+    def is_named_as(self, other: Identity) -> bool:
+        return (self.name, self.version) == (other.name, other.version)
+
 
 def to_json(identity: Identity) -> str:
     return json.dumps({"format": FORMAT, **identity._asdict()}, indent=2, sort_keys=True) + "\n"

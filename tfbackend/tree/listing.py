@@ -35,24 +35,25 @@ def tracked_files(tree: Tree) -> dict[str, bool] | None:
     return files if tree.workspace_file in files else None
 
 
-def untracked_files(tree: Tree) -> list[str]:
-    return (git(tree.root, "ls-files", "-z", "--others", "--exclude-standard") or "").split("\0")[:-1]
+def untracked_files(root: Path) -> list[str]:
+    return (git(root, "ls-files", "-z", "--others", "--exclude-standard") or "").split("\0")[:-1]
 
 
 def walk_files(root: Path, start: Path, skipped: Container[Path]) -> Iterator[str]:
     """The files below `start` without git's help, leaving out what builds and developers leave behind."""
     for entry in os.scandir(start):
         path = Path(entry.path)
-        at_the_top = start == root
-        if (
-            entry.name in _NEVER
-            or entry.name.startswith(".tf_configure.bazelrc")
-            or is_partial(path)
-            or (at_the_top and entry.name in _NEVER_AT_THE_TOP)
-            or (entry.name.startswith("bazel-") and entry.is_symlink())
-        ):
+        if _is_left_behind(entry) or (start == root and entry.name in _NEVER_AT_THE_TOP):
             continue
         if not entry.is_dir(follow_symlinks=False):
             yield path.relative_to(root).as_posix()
         elif path not in skipped and not (path / "pyvenv.cfg").exists():
             yield from walk_files(root, path, skipped)
+
+
+def _is_left_behind(entry: os.DirEntry[str]) -> bool:
+    if entry.name in _NEVER or is_partial(Path(entry.path)):
+        return True
+    is_rc_backup = entry.name.startswith(".tf_configure.bazelrc")
+    is_bazels_link = entry.name.startswith("bazel-") and entry.is_symlink()
+    return is_rc_backup or is_bazels_link

@@ -67,12 +67,12 @@ def _inspect(package: Path, target: str) -> Recipe:
     contents = {path.name: path.read_bytes() for path in paths}
     patchers = {name for name, content in contents.items() if b"patchelf" in content}
     rule = contents.get("tf_wheel.bzl", b"")
+    only_the_packer_patches = patchers == {"build_pip_package.py"}
     return Recipe(
         target,
         setup_script=next((path for path in (package / "setup.py.tpl", package / "setup.py") if path.is_file()), None),
         runs_patchelf=bool(patchers),
-        pywrap_spares_patchelf=patchers == {"build_pip_package.py"}
-        and b"pywrap rules" in contents["build_pip_package.py"],
+        pywrap_spares_patchelf=only_the_packer_patches and b"pywrap rules" in contents["build_pip_package.py"],
         adds_rpath=any(b"--add-rpath" in contents[name] for name in patchers),
         bare_environment=b"actions.run" in rule and not re.search(rb"use_default_shell_env|\benv\s*=", rule),
     )

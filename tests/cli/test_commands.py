@@ -1,0 +1,68 @@
+import json
+import os
+
+import pytest
+
+import tfbackend
+
+
+def test_plan_changes_nothing_and_needs_no_bazel(tree, cli, tmp_path, monkeypatch):
+    tree()
+    monkeypatch.setenv("CC_OPT_FLAGS", "-mavx2")
+    before = sorted(tmp_path.rglob("*"))
+    plan = json.loads(cli("-C", "opt=true", "plan", "--json", "-C", "bazel=/absent"))
+    assert plan["command"] == ["/absent", "build", "--", "//tensorflow/tools/pip_package:wheel"]
+    assert "build:opt --copt=-mavx2" in plan["bazelrc"]
+    assert plan["settings"]["opt_flags"] == {"value": ["-mavx2"], "source": "the variable CC_OPT_FLAGS"}
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_configure_rewrites_the_rc_only_when_it_changes(tree, cli):
+    rc = tree() / ".tf_configure.bazelrc"
+    cli("configure", "-Cjobs=1", "-Clocal_ram_resources=1GB")
+    os.utime(rc, (1, 1))
+    cli("configure", "-Cjobs=1", "-Clocal_ram_resources=1GB")
+    assert rc.stat().st_mtime == 1
+    cli("configure", "-Cjobs=2")
+    assert "--jobs=2" in rc.read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["bild"],
+        ["plan", "-C", "opt"],
+        ["build", "egg"],
+        ["build", "libtensorflow"],
+        ["build", "wheel", "//x"],
+        ["sdk", "a.whl"],
+        ["build", "--nonsense"],
+    ],
+)
+def test_wrong_usage_exits_2(cli, arguments):
+    assert "usage:" in cli(*arguments, code=2)
+
+
+def test_help_and_version(cli):
+    assert "tfbackend init" in cli("--help")
+    assert cli("--version") == f"tfbackend {tfbackend.__version__}\n"
+
+
+def test_failures_before_bazel_are_one_message(tree, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "not the top of a Bazel workspace" in cli("plan", code=1)
+    root = tree()
+    assert "Set `state_dir`" in cli("configure", f"-Cstate_dir={root}/WORKSPACE/state", code=1)
+    assert "Nothing can be written" in cli("build", "--out", "WORKSPACE", code=1)
+    assert "only for editable" in cli("build", "-Cprebuilt=x", code=1)
+    assert "not a prefetched folder" in cli("build", "-Coffline=absent", code=1)
+    assert "no working absent was found" in cli("build", "-Ccontainer=image", "-Ccontainer_engine=absent", code=1)
+    tree("other")
+    assert "Name it, as in target" in cli("build", code=1)
+
+
+def test_status_works_while_other_settings_are_wrong(tree, cli):
+    tree(extra={"pyproject.toml": "[project]\n[tool.tfbuild]\nopt = 'flase'"})
+    assert "No build" in cli("status")
+    assert "`state_dir`" in cli("status", "-Cstate_dri=x", code=1)

@@ -1,0 +1,177 @@
+import collections
+import json
+import shutil
+
+import pytest
+
+from rig import tools, write
+from rig.hosts import LINUX, WINDOWS, gcc, plan_for
+from rig.trees import PACKAGE
+from tfbackend.diagnose import preflight
+from tfbackend.diagnose.findings import Subject
+from tfbackend.host.model import CudaToolkit, Python, Windows
+from tfbackend.state.probes import Probes
+
+FULL_SIZE = {"tensorflow/core/kernels/BUILD": ""}
+
+
+def found(check, plan):
+    return "\n".join(
+        f"{each.level}: {each.message} {each.fix}" for each in preflight.CHECKS[check](Subject(plan, None, Probes()))
+    )
+
+
+@pytest.fixture
+def doctor(cli):
+    def run(*settings, code=1):
+        report = json.loads(cli("doctor", "--json", *(f"-C{each}" for each in settings), code=code))
+        return {each["check"]: f"{each['level']}: {each['message']}" for each in reversed(report["findings"])}
+
+    return run
+
+
+def test_the_real_compiler_is_tried_with_the_chosen_flags(tree, doctor):
+    tree()
+    assert doctor("compiler=gcc", code=0)["linker"].startswith("ok")
+    assert (
+        "no-such-cpu"
+        in doctor("compiler=gcc", "opt=true", "opt_flags=-march=no-such-cpu", "skip_checks=linker")["compiler"]
+    )
+
+
+def test_a_missing_linker_blocks_unless_its_check_is_skipped(tree, doctor):
+    tree()
+    broken = ("compiler=gcc", "bazel_flags=--linkopt=-fuse-ld=absent")
+    assert "cannot link" in doctor(*broken)["linker"]
+    assert "linker" not in doctor(*broken, "skip_checks=linker", code=0)
+
+
+def test_a_mistyped_check_is_named(tree, cli):
+    tree()
+    assert "nearest valid name is `memory`" in cli("doctor", "-Cskip_checks=memroy", code=1)
+
+
+def test_a_missing_bazel_blocks_only_when_it_cannot_be_fetched(tree):
+    assert found("bazel", plan_for(tree())).startswith("ok")
+    assert "error: This tree needs Bazel 7.4.1" in found("bazel", plan_for(tree(), bazel_download="never"))
+
+
+def test_an_unsupported_python_blocks(tree):
+    host = LINUX._replace(python=Python("/usr/bin/python3.12", (3, 12)))
+    assert "error: This tree supports Python 3.10, 3.11" in found("python", plan_for(tree("2.15"), host))
+
+
+def test_patchelf_is_needed_only_without_pywrap(tree):
+    host = LINUX._replace(tool_folders={"patchelf": None})
+    assert "error" not in found("tools", plan_for(tree(), host))
+    assert "error: The build runs `patchelf`" in found("tools", plan_for(tree(), host, pywrap="false"))
+
+
+def test_a_crlf_packing_script_blocks(tree):
+    root = tree("2.15", {f"{PACKAGE}/build_pip_package.sh": "#!/bin/sh\r\n"})
+    assert "CRLF" in found("tools", plan_for(root))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"compute_capabilities": "12.0"}, "ok: CUDA 12.8.1 with nvcc"),
+        ({"cuda_version": "13.0.0", "cuda_compiler": "clang"}, "error: The hermetic Clang 18"),
+        ({"compute_capabilities": "12.0", "cuda_version": "12.5.1"}, "error: Compute capability 12.0 needs CUDA 12.8"),
+        ({"compute_capabilities": "3.5"}, "error: CUDA 12.5.1 no longer compiles"),
+        (
+            {"compute_capabilities": "12.0", "cuda_version": "12.8.0", "cuda_compiler": "clang"},
+            "error: The hermetic Clang",
+        ),
+        ({"compute_capabilities": "15.0"}, "warning: tfbackend does not know"),
+        ({"compiler": "gcc"}, "error: The nvcc of CUDA 12.5.1 does not accept gcc 14"),
+        ({"cuda_path": "/nowhere"}, "error: This build needs a local CUDA toolkit"),
+        ({}, "ok: CUDA 12.5.1 with clang"),
+    ],
+)
+def test_cuda_is_checked_against_the_tables(tree, given, expected):
+    assert expected in found("cuda", plan_for(tree(), LINUX._replace(compilers=(gcc(14),)), cuda="true", **given))
+
+
+def test_capabilities_are_tried_on_a_real_clang(tree, doctor):
+    tree()
+    common = (
+        "cuda=true",
+        "cuda_version=12.8.0",
+        "cuda_compiler=clang",
+        f"compiler={tools.program('clang-16')}",
+        "skip_checks=compiler,linker",
+    )
+    assert doctor(*common, "compute_capabilities=8.6", code=0)["cuda"].startswith("ok")
+    assert "unsupported CUDA gpu architecture: sm_120" in doctor(*common, "compute_capabilities=12.0")["cuda"]
+
+
+@pytest.mark.parametrize(("gigabytes", "level"), [(4, "error"), (20, "warning"), (100, "ok")])
+def test_disk_space(tree, monkeypatch, gigabytes, level):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: collections.namedtuple("Usage", "free")(gigabytes << 30))
+    assert found("disk", plan_for(tree(extra=FULL_SIZE))).startswith(level)
+
+
+def test_memory(tree):
+    root = tree(extra=FULL_SIZE)
+    assert found("memory", plan_for(root, LINUX._replace(memory=512))).startswith("error")
+    assert "may be killed" in found("memory", plan_for(root, jobs="64"))
+
+
+def test_a_space_in_the_path_blocks_only_the_bazels_that_refuse_it(tree, tmp_path):
+    root = tree().rename(tmp_path / "my tree")
+    assert "error" in found("workspace", plan_for(root, bazel_version="6.5.0"))
+    assert "error" not in found("workspace", plan_for(root, bazel_version="7.7.1"))
+
+
+def test_windows(tree):
+    host = WINDOWS._replace(windows=Windows(can_symlink=False, long_paths=False))
+    report = found("windows", plan_for(tree(extra=FULL_SIZE), host))
+    for expected in ("error: MSYS2", "error: Visual C++", "error: This account may not", "warning: Long paths"):
+        assert expected in report
+
+
+def test_a_wrapper_that_takes_c_for_cpp_blocks(tree, tmp_path, doctor):
+    tree()
+    write(tmp_path, {"mpicxx": '#!/bin/sh\nexec g++ "$@"\n'})
+    assert "compiles C files as C++" in doctor(f"compiler={tmp_path}/mpicxx")["compiler"]
+
+
+def test_flags_of_two_words_are_tried_whole(tree, doctor):
+    tree()
+    flags = "opt_flags=--param max-unroll-times=2 --param max-peel-times=2 -isystem external/x -O2"
+    assert not doctor("compiler=gcc", "opt=true", flags, code=0)["compiler"].startswith("error")
+
+
+def test_mkl_needs_perl(tree):
+    host = LINUX._replace(tool_folders={"perl": None})
+    assert "error" not in found("tools", plan_for(tree(), host))
+    assert "error: The build runs `perl`" in found("tools", plan_for(tree(), host, mkl="true"))
+
+
+def test_a_monolithic_wheel_draws_a_warning_except_on_windows(tree):
+    assert "warning: A monolithic wheel may fail on import" in found("linker", plan_for(tree(), monolithic="true"))
+    assert not found("linker", plan_for(tree(), WINDOWS))
+
+
+def test_a_local_cuda_must_be_laid_out_as_the_tree_expects(tree, tmp_path):
+    names = [f"lib{name}.so.12" for name in ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "cupti")]
+    toolkit = write(tmp_path / "cuda", {f"lib64/{name}": "" for name in names})
+    plan = plan_for(
+        tree(), LINUX._replace(cuda=CudaToolkit(str(toolkit), (12, 5))), cuda="true", cuda_path=str(toolkit)
+    )
+    assert "looks only in lib" in found("cuda", plan)
+    (toolkit / "lib").symlink_to("lib64")
+    assert "has no libcupti.so.*.*." in found("cuda", plan)
+    write(toolkit, {"lib/libcupti.so.2024.2.1": ""})
+    assert found("cuda", plan).startswith("ok")
+
+
+def test_clang_is_tried_on_the_local_toolkits_own_headers(tree, tmp_path):
+    files = {"bin/ptxas": "", "lib64/libcudart.so": "", "nvvm/libdevice/libdevice.10.bc": ""}
+    toolkit = write(
+        tmp_path / "cuda", files | {"include/cuda.h": "#define CUDA_VERSION 11080\n#error from the toolkit"}
+    )
+    compiler = gcc(16)._replace(path=tools.program("clang-16"), vendor="clang")
+    host = LINUX._replace(cuda=CudaToolkit(str(toolkit), (11, 8)), compilers=(compiler,))
+    assert f"{toolkit}/include/cuda.h" in found("cuda", plan_for(tree("2.15"), host, cuda="true"))

@@ -1,0 +1,73 @@
+"""A wheel that is delivered has the libraries that it needs."""
+
+import re
+import zipfile
+
+from rig import replace, tools, write
+from rig.checkout import member
+from tfbackend.products.wheelfile.checks import check_record
+from tfbackend.products.wheelfile.reading import open_wheel
+
+LIBRARY = "libminiomp.so"
+
+
+def libraries(wheel):
+    with open_wheel(wheel) as opened:
+        check_record(opened)
+        return sorted(each.filename for each in opened.members() if "/lib" in each.filename)
+
+
+def test_the_mkl_wheel_imports_after_everything_is_pruned(fresh, tmp_path):
+    checkout, python = fresh(), tools.virtual_environment(tmp_path / "venv")
+    checkout.run(*checkout.PIP, "--python", python, "install", "-C", "mkl=true", ".")
+    first = checkout.build(mkl="true").read_bytes()
+    assert "Adding" not in checkout.said
+    (added,) = libraries(checkout.wheel)
+    assert added.endswith(LIBRARY)
+
+    # The wheel rule's own output stays the same when only the library changes.
+    replace(checkout.root / "third_party/openmp/threads.cc", "return 1", "return 2")
+    assert checkout.build(mkl="true").read_bytes() != first
+    assert checkout.actions == 3
+
+    checkout.tfbackend("cache", "prune", "--all")
+    assert "mkl" in tools.run(python, "-c", "import minitf; print(minitf.build_options())")
+
+
+def test_a_moved_binary_is_pointed_at_a_chain_of_libraries(checkout):
+    rules = """
+cc_binary(name = "libinner.so", srcs = ["inner.cc"], linkshared = True)
+cc_binary(name = "libouter.so", srcs = ["outer.cc", ":libinner.so"], linkshared = True)
+"""
+    sources = {"inner.cc": "int Inner() { return 7; }", "outer.cc": "int Inner();\nint Outer() { return Inner(); }"}
+    write(
+        checkout.root / "deep/down/here",
+        {"BUILD": f'package(default_visibility = ["//visibility:public"]){rules}', **sources},
+    )
+    checkout.append(
+        "deep/down/here/BUILD", 'cc_binary(name = "moved.so", srcs = ["moved.cc", ":libouter.so"], linkshared = True)'
+    )
+    checkout.write({"deep/down/here/moved.cc": 'int Outer();\nextern "C" int Answer() { return Outer(); }'})
+    rule = 'genrule(name = "move", srcs = ["//deep/down/here:moved.so"], outs = ["moved.so"], cmd = "cp $< $@")\n'
+    checkout.append("minitf/BUILD", rule)
+    replace(checkout.root / "minitf/BUILD", '[":_core.so"]', '[":_core.so", ":move"]')
+    assert libraries(checkout.build()) == ["minitf.libs/libinner.so", "minitf.libs/libouter.so"]
+    with zipfile.ZipFile(checkout.wheel) as wheel:
+        wheel.extractall(checkout.out)
+    call = "import ctypes; print(ctypes.CDLL('minitf/moved.so').Answer())"
+    assert tools.run(checkout.PYTHON[0], "-c", call, cwd=checkout.out) == "7\n"
+
+
+def test_a_library_that_nothing_has_is_named_and_the_wheel_is_kept(checkout, tmp_path):
+    tools.run("gcc", "-shared", "-x", "c", "/dev/null", "-o", tmp_path / "libelsewhere.so")
+    flags = f"--linkopt=-L{tmp_path} --linkopt=-Wl,--no-as-needed --linkopt=-lelsewhere"
+    said = checkout.tfbackend("build", "--out", checkout.out, bazel_flags=flags, ok=False)
+    assert "libelsewhere.so, for minitf/_core.so" in said
+    assert member(re.search("The finished wheel is at (.*)", said)[1], "minitf/__init__.py")
+    assert not list(checkout.out.glob("*"))
+
+    findable = {"LD_LIBRARY_PATH": str(tmp_path)}
+    assert libraries(checkout.build(bazel_flags=flags, env=findable)) == []
+    (tmp_path / "libelsewhere.so").unlink()
+    assert "libelsewhere.so" in checkout.tfbackend("build", bazel_flags=flags, env=findable, ok=False)
+    checkout.build(bazel_flags=flags, skip_checks="libraries")

@@ -1,0 +1,138 @@
+"""`tfbackend init`."""
+
+import json
+import sys
+
+import pytest
+
+from rig import PROJECT, tools, write
+from tfbackend import about
+from tfbackend.products.pyproject.vendoring import own_requirement
+from tfbackend.settings.pyproject import read_pyproject
+
+EXISTING = """\
+# Ours.
+[build-system]
+requires = ["tfbackend", "cython"]  # Keep cython.
+
+[tool.ruff]  # The linter.
+line-length = 80
+
+[tool.tfbuild]
+jobs = 2  # Small machine.
+"""
+CONFIGURED = """\
+build --action_env PYTHON_BIN_PATH="/usr/bin/python3"
+build --python_path="/usr/bin/python3"
+build:cuda --repo_env HERMETIC_CUDA_COMPUTE_CAPABILITIES="8.6"
+build --action_env GCC_HOST_COMPILER_PATH="/usr/bin/gcc"
+build --action_env ANDROID_NDK_HOME="/my ndk"
+build --config=cuda
+build --remote_header=Authorization=hunter2
+build:opt --copt=-mavx2
+build:opt --host_copt=-mavx2
+test --test_size_filters=small,medium
+"""
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_an_existing_file_loses_nothing_and_a_second_run_changes_nothing(tree, cli, saved):
+    root = tree(extra={"pyproject.toml": saved(EXISTING)})
+    cli("init")
+    once = (root / "pyproject.toml").read_bytes()
+    assert all(line.partition("#")[2].encode() in once for line in EXISTING.splitlines())
+    assert once.startswith(b"# Ours.")
+    assert (b"\r\n" in once) == ("\r" in saved("\n"))
+    document = read_pyproject(root)
+    assert document["build-system"] == {
+        "requires": [f"tfbackend @ {PROJECT.as_uri()}", "cython"],
+        "build-backend": "tfbackend",
+    }
+    assert document["tool"]["tfbuild"] == {"jobs": 2}
+    assert {"env": "TF_NEED_CUDA"} in document["tool"]["uv"]["cache-keys"]
+    assert {"file": "**/*"} in document["tool"]["uv"]["cache-keys"]
+    assert "Nothing to change" in cli("init")
+    assert (root / "pyproject.toml").read_bytes() == once
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "tool.ruff.fix = true",
+        "[tool.uv]\ncache-keys = [{git = true}]",
+        "[tool.a]\n[b]\n[tool.c]",
+    ],
+)
+def test_any_shape_of_toml_works_afterwards(tree, cli, text):
+    root = tree(extra={"pyproject.toml": text})
+    cli("init")
+    assert {"env": "TFBUILD_OPT"} in read_pyproject(root)["tool"]["uv"]["cache-keys"]
+    assert "Nothing to change" in cli("init")
+    assert json.loads(cli("plan", "--json"))["wheel"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[project]", "[project] table"),
+        ("tool = {a = 1}", "with a [header]"),
+        ("tool.tfbuild.opt = true\nbuild-system.requires = []", "with a [header]"),
+        ("[[tool.uv.cache-keys]]", "not an array"),
+        ("[build-system]\nbackend-path = 1", "not an array"),
+    ],
+)
+def test_a_file_that_cannot_serve_is_left_alone(tree, cli, text, message):
+    root = tree(extra={"pyproject.toml": text})
+    assert message in cli("init", code=1)
+    assert (root / "pyproject.toml").read_text() == text
+
+
+def test_a_vendored_copy_stands_alone(tree, cli):
+    root = tree()
+    cli("init", "--vendor")
+    system = read_pyproject(root)["build-system"]
+    assert system["requires"] == list(about.REQUIREMENTS)
+    where = tools.run(
+        sys.executable, "-c", "import tfbackend; print(tfbackend.__file__)", cwd=root / system["backend-path"][0]
+    )
+    assert where.startswith(str(root))
+    assert "Nothing to change" in cli("init")
+
+
+def test_configures_answers_are_imported_and_kept(tree, cli):
+    root = tree(extra={".tf_configure.bazelrc": CONFIGURED})
+    assert "tfbackend init" in cli("configure", code=1)
+    assert "tfbackend init" in cli("build", code=1)
+    cli("init")
+    assert read_pyproject(root)["tool"]["tfbuild"] == {
+        "cuda": True,
+        "cuda_compiler": "nvcc",
+        "compute_capabilities": "8.6",
+        "compiler": "/usr/bin/gcc",
+        "opt_flags": ["-mavx2"],
+        "bazel_flags": ["--action_env=ANDROID_NDK_HOME=/my ndk"],
+    }
+    assert (root / ".tf_configure.bazelrc.backup").read_text() == CONFIGURED
+    cli("configure")
+    write(root, {".tf_configure.bazelrc": "build --config=rocm"})
+    cli("init")
+    assert (root / ".tf_configure.bazelrc.backup").read_text() == CONFIGURED
+
+
+@pytest.mark.parametrize(
+    ("origin", "expected"),
+    [
+        (
+            {"url": "https://me:token@git.test/b", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "tfbackend @ git+https://git.test/b@abc",
+        ),
+        ({"url": "https://files.test/b.whl", "archive_info": {}}, "tfbackend @ https://files.test/b.whl"),
+        ({"url": "file:///deleted/b.whl", "archive_info": {}}, None),
+        ({}, None),
+    ],
+)
+def test_the_requirement_is_never_the_bare_name(tmp_path, monkeypatch, origin, expected):
+    write(tmp_path / "tfbackend-1.dist-info", {"METADATA": "Name: tfbackend", "direct_url.json": json.dumps(origin)})
+    monkeypatch.setattr(about, "PACKAGE", tmp_path / "tfbackend")
+    assert own_requirement() == expected

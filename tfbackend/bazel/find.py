@@ -1,0 +1,119 @@
+"""Finds the Bazel that a tree asks for among those already on this machine."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tfbackend import process
+from tfbackend.bazel import conda
+from tfbackend.errors import BackendError
+from tfbackend.host.programs import find_program
+from tfbackend.settings.model import Settings
+from tfbackend.settings.origins import Origin
+from tfbackend.state.bundle import offline_bundle
+from tfbackend.state.layout import State
+from tfbackend.state.probes import Probes
+from tfbackend.tree.model import Tree
+
+# For a workspace with no .bazelversion on a machine with no Bazel: the newest that reads WORKSPACE files unasked.
+DEFAULT_VERSION = "7.7.1"
+PROGRAM = "bazel.exe" if os.name == "nt" else "bazel"
+NAME_ONE = "install that version yourself and name it in `bazel`."
+_SECONDS_FOR_BAZELISK_TO_DOWNLOAD = 600
+
+
+class Bazel(NamedTuple):
+    program: Path
+    version: str
+    startup: tuple[str, ...]
+    environment: dict[str, str]
+
+    @property
+    def command(self) -> list[str]:
+        return [str(self.program), *self.startup]
+
+
+def is_exact(wanted: str | None) -> bool:
+    return bool(re.fullmatch(r"\d+\.\d+\.\d+(rc\d+)?", wanted or ""))
+
+
+def satisfies(version: str, wanted: str | None) -> bool:
+    """Whether a Bazel's version is the one wanted. For `latest` or a fork only Bazelisk can judge, so any is."""
+    if wanted and (series := re.fullmatch(r"(\d+\.)[x*]", wanted)):
+        return version.startswith(series[1])
+    return version == wanted or not is_exact(wanted)
+
+
+def find_bazel(settings: Settings, tree: Tree, state: State, probes: Probes) -> Bazel | None:
+    if settings.bazel:
+        return _named(settings.bazel, settings.origins["bazel"], tree, probes)
+    found = (examine(program, tree, probes) for program in _candidates(settings, tree, state))
+    return next((bazel for bazel in found if bazel and satisfies(bazel.version, tree.bazel_version)), None)
+
+
+def download_refusal(version: str, settings: Settings) -> BackendError | None:
+    """Why this version cannot be downloaded, if that is known beforehand."""
+    missing = f"This tree needs Bazel {version}, which is not installed"
+    if settings.offline:
+        return BackendError(f"{missing}, and `offline` is on.", f"Run `tfbackend prefetch` again, or {NAME_ONE}")
+    if settings.bazel_download == "never":
+        return BackendError(f'{missing}, and `bazel_download` is "never".', f"Allow the download, or {NAME_ONE}")
+    if not is_exact(version):
+        return BackendError(f"{missing}.", "Install Bazelisk, or put an exact version in .bazelversion.")
+    return None
+
+
+def stored(folder: Path) -> Path | None:
+    """The program in a folder that a download or a prefetch filled."""
+    if (folder / PROGRAM).is_file():
+        return folder / PROGRAM
+    return conda.program_in(folder) if (folder / conda.COMPLETE).exists() else None
+
+
+def examine(program: Path, tree: Tree, probes: Probes) -> Bazel | None:
+    """What a program is and needs, if it is Bazel."""
+    startup: tuple[str, ...] = ()
+    environment = {"USE_BAZEL_VERSION": tree.bazel_version} if tree.bazel_version else {}
+    if prefix := conda.prefix_of(program):
+        program, startup = conda.program_in(prefix), conda.startup_options(prefix)
+        environment["JAVA_HOME"] = str(prefix / "lib/jvm")
+
+    def ask() -> str | None:
+        timeout = _SECONDS_FOR_BAZELISK_TO_DOWNLOAD
+        result = process.capture([program, "--version"], cwd=tree.root, env=os.environ | environment, timeout=timeout)
+        version = re.search(r"^bazel (\d+\.\d+\.\d+(rc\d+)?)", result.stdout, re.MULTILINE)
+        return version[1] if version else None
+
+    version = probes.about_program(str(program), ("bazel", tree.bazel_version), ask)
+    return Bazel(program, version, startup, environment) if version else None
+
+
+def _named(name: str, origin: Origin, tree: Tree, probes: Probes) -> Bazel:
+    program = find_program(name, tree.root)
+    if program and (bazel := examine(Path(program), tree, probes)):
+        return bazel
+    fault = "does not answer `--version` as Bazel does" if program else "is not a program"
+    raise BackendError(
+        f"`bazel` from {origin} is {name!r}, which {fault}.",
+        "Give the path of Bazel or Bazelisk, or remove the setting to have one found or downloaded.",
+    )
+
+
+def _candidates(settings: Settings, tree: Tree, state: State) -> Iterator[Path]:
+    version = tree.bazel_version or DEFAULT_VERSION
+    if bundle := offline_bundle(settings):
+        yield from filter(None, map(stored, sorted(bundle.bazels.glob("*"))))
+    yield from _on_path(f"bazel-{version}", "bazel")
+    if downloaded := stored(state.bazels / version):
+        yield downloaded
+    yield from _on_path("bazelisk")  # Last, as it may have to download.
+
+
+def _on_path(*names: str) -> list[Path]:
+    programs = (shutil.which(name, path=folder) for name in names for folder in os.get_exec_path())
+    return list(dict.fromkeys(Path(program).absolute() for program in programs if program))

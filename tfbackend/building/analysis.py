@@ -1,0 +1,88 @@
+"""Has Bazel analyse a plan, with no action run and the checkout's rc left as it is."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tfbackend import console, process
+from tfbackend.bazel.action_cache import ActionCache, Finished
+from tfbackend.bazel.action_graph import ACTIONS_OF, FILES_OF_TARGET, ActionGraph, Compile
+from tfbackend.building.configure import prepare
+from tfbackend.building.dist_wheels import wheels_set_aside
+from tfbackend.building.job import Job
+from tfbackend.building.obtain_bazel import ready_bazel
+from tfbackend.diagnose.explain import explain_text
+from tfbackend.errors import BackendError
+from tfbackend.plan.files import rc_outside
+from tfbackend.settings.secrets import without_secrets
+from tfbackend.state.locks import checkout_lock
+
+_QUIET_AND_LOCAL = ("--color=no", "--curses=no", "--remote_cache=", "--remote_executor=")
+
+
+class Analysis(NamedTuple):
+    graph: ActionGraph
+    compiles: list[Compile]
+    finished: dict[str, Finished]  # What the output base holds, by output.
+    output_base: Path
+    execution_root: Path
+
+
+def analyse(job: Job, targets: Sequence[str]) -> Analysis:
+    plan = job.plan
+    if not plan.facts.bazel.describes_actions_in_json:
+        raise BackendError("Bazel before 4 cannot be asked what a build would cost.", "Leave out --cost.")
+    with (
+        checkout_lock(job.tree.root),
+        console.live_status(lambda: "analysing", only_on_terminal=True),
+        tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch,
+        wheels_set_aside(job.tree),
+    ):
+        bazel = ready_bazel(job)
+        prepare(plan, job.checkout)
+        job.probes.save()
+        rc = rc_outside(job.tree, plan.rc_text, Path(scratch, "bazelrc"))
+        rc.path.write_text(_without_test_options(rc.text), encoding="utf-8", errors="surrogateescape")
+        start = [*bazel.command, *rc.startup]
+        environment = plan.environment | bazel.environment
+
+        def ask(*arguments: str) -> str:
+            result = process.capture([*start, *arguments], cwd=job.tree.root, env=environment)
+            if not result.ok:
+                raise _failure(result)
+            return result.stdout
+
+        wanted = _as_query(targets)
+        query = (*_QUIET_AND_LOCAL, f"--universe_scope={','.join(targets)}")
+        graph = ActionGraph(
+            ask("aquery", *query, "--output=jsonproto", "--noinclude_commandline", ACTIONS_OF.format(wanted))
+        )
+        files = ask("cquery", *query, "--output=starlark", f"--starlark:expr={FILES_OF_TARGET}", wanted).splitlines()
+        execution_root = Path(ask("info", "execution_root").strip())
+        cache = ActionCache()
+        if process.stream([*start, "dump", "--action_cache"], cache.feed, cwd=job.tree.root, env=environment):
+            raise BackendError(
+                "Bazel could not list what it has built.", "Build, or run `tfbackend cache prune --all`."
+            )
+    return Analysis(graph, graph.compiles_for(files), cache.by_output, execution_root.parent.parent, execution_root)
+
+
+def _without_test_options(rc: str) -> str:
+    """The rc less its `test` lines, which `cquery` inherits and would analyse everything again for."""
+    return re.sub(r"^[ \t]*test[ \t].*", "", rc.replace("\\\n", ""), flags=re.MULTILINE)
+
+
+def _as_query(targets: Sequence[str]) -> str:
+    """Target patterns as a query: `//a/... -//a:b` is `set() + "//a/..." - "//a:b"`."""
+    terms = [f'- "{target[1:]}"' if target.startswith("-") else f'+ "{target}"' for target in targets]
+    return " ".join(["set()", *terms])
+
+
+def _failure(result: process.Result) -> BackendError:
+    explanation = explain_text(without_secrets(result.stderr))
+    known = explanation.causes or explanation.first_error
+    return BackendError(f"Bazel could not analyse the build.\n{explanation if known else explanation.tail}")

@@ -1,0 +1,57 @@
+"""Writes the rc, and makes whatever it refers to."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tfbackend.bazel import disk_cache
+from tfbackend.errors import BackendError
+from tfbackend.files import write_if_changed
+from tfbackend.host.tools import keep_tools
+from tfbackend.plan.downloads import trust_store
+from tfbackend.plan.model import Plan
+from tfbackend.plan.options import is_generated
+from tfbackend.plan.python import build_venv
+from tfbackend.tree.model import Tree
+
+
+def has_foreign_rc(tree: Tree) -> bool:
+    """Whether ./configure or a person wrote the file where our rc belongs."""
+    return tree.generated_rc.is_file() and not is_generated(tree.generated_rc.read_bytes())
+
+
+def refusal_to_overwrite(plan: Plan) -> BackendError | None:
+    tree = plan.facts.tree
+    if plan.rc.path == tree.generated_rc and has_foreign_rc(tree):
+        return BackendError(
+            f"{plan.rc.path} was written by ./configure or by hand, and tfbackend will not overwrite it.",
+            f"Run `tfbackend init` in {tree.root}, which imports its answers and keeps a backup. Or delete it.",
+        )
+    return None
+
+
+def configure(plan: Plan, checkout: Path) -> None:
+    if refusal := refusal_to_overwrite(plan):
+        raise refusal
+    prepare(plan, checkout)
+    write_if_changed(plan.rc.path, plan.rc.text)
+
+
+def prepare(plan: Plan, checkout: Path) -> None:
+    """Make the folders, files and environments that the rc refers to."""
+    facts = plan.facts
+    python = facts.host.python.executable
+    facts.state.create()
+    keep_tools(facts.host.tool_folders, checkout, facts.state, python)
+    if plan.disk_cache:
+        disk_cache.claim(plan.disk_cache)
+    if facts.settings.ca_certificates and (store := trust_store(facts)):
+        from tfbackend.bazel.trust import write_trust_store
+
+        write_trust_store(store, facts.settings.ca_certificates)
+    if folder := build_venv(facts):
+        from tfbackend.state.venvs import ensure_venv
+
+        ensure_venv(folder, python, facts.settings, facts.tree.build_packages)
+    for helper in plan.helpers:
+        write_if_changed(helper.path, helper.text, executable=helper.executable)

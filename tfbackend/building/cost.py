@@ -1,0 +1,118 @@
+"""How many compiles a build would run, from Bazel's analysis and what earlier builds left behind."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tfbackend import console
+from tfbackend.bazel.action_graph import Compile
+from tfbackend.building.analysis import Analysis, analyse
+from tfbackend.building.history import History, PastBuild
+from tfbackend.building.job import Job
+from tfbackend.plan.facts import Facts
+from tfbackend.tree.changes import all_changes, is_build_file, last_changed, take_snapshot
+from tfbackend.tree.listing import head_commit
+
+NOT_COUNTED = (
+    "Links and other actions are not counted, nor are compiles that follow from a changed code generator.\n"
+    "A remote cache, or another checkout's results in the disk cache, can make it fewer."
+)
+
+
+class Cost(NamedTuple):
+    compiles: int
+    to_run: int
+    because: list[str]
+    declared: int  # As `aquery` counts them, with the variants that nothing needs.
+
+
+def estimate(job: Job, targets: Sequence[str]) -> Cost:
+    analysis = analyse(job, targets)
+    history = History(job.plan)
+    work = _FinishedWork(job.plan.facts, analysis, history, targets)
+    to_run = [each for each in analysis.compiles if not work.is_in_outputs(each) and not work.is_in_disk_cache(each)]
+    if history.builds:
+        because = history.shaping.changes_since(history.builds[0].shaping)
+        if files := work.changes_since(history.builds[0]).names:
+            because.append(f"{console.some(files)} changed")
+        if to_run and not because:
+            because.append("neither Bazel's outputs nor the disk cache are known to hold them")
+    else:
+        because = ["no build has finished here yet"] if to_run else []
+    return Cost(len(analysis.compiles), len(to_run), because, analysis.graph.declared)
+
+
+class _Changes(NamedTuple):
+    names: list[str]
+    paths: set[str]  # The same files, with links resolved.
+    reach_the_graph: bool  # A build file is among them, so commands and downloads may differ too.
+
+
+class _FinishedWork:
+    def __init__(self, facts: Facts, analysis: Analysis, history: History, targets: Sequence[str]) -> None:
+        self._root = facts.tree.root
+        self._skipped = {facts.state.root}
+        self._analysis = analysis
+        self._now = take_snapshot(self._root, head_commit(self._root))
+        self._changes: dict[float, _Changes] = {}
+        self._restorable = history.restorable(targets)
+        self._last = history.builds[0] if history.builds else None
+        self._same_options = self._last is not None and self._last.shaping.options == history.shaping.options
+        self._real_path = functools.cache(self._resolve)
+        self._last_changed = functools.cache(last_changed)
+
+    def is_in_outputs(self, needed: Compile) -> bool:
+        """Whether the output base has this object, made by the same command from the same files."""
+        finished = self._analysis.finished.get(needed.output)
+        output = self._analysis.execution_root / needed.output
+        if finished is None or not output.exists():
+            return False
+        same_command = finished.key == needed.key if finished.key else self._same_options
+        if not same_command:
+            return False
+        made = output.stat().st_mtime
+        touched = {path for path in self._files_read(needed) if self._last_changed(path) > made}
+        if touched and self._last and made < self._last.finished:
+            return self._are_as_in(self._last, touched)
+        return not touched
+
+    def is_in_disk_cache(self, needed: Compile) -> bool:
+        for build in self._restorable:
+            changes = self.changes_since(build)
+            if not changes.names:
+                return True
+            headers_are_known = needed.output in self._analysis.finished
+            if headers_are_known and not changes.reach_the_graph and changes.paths.isdisjoint(self._files_read(needed)):
+                return True
+        return False
+
+    def changes_since(self, build: PastBuild) -> _Changes:
+        if build.finished not in self._changes:
+            names = sorted(all_changes(self._root, build.sources, self._now, self._skipped))
+            paths = {os.path.realpath(self._root / name) for name in names}
+            self._changes[build.finished] = _Changes(names, paths, any(map(is_build_file, names)))
+        return self._changes[build.finished]
+
+    def _are_as_in(self, build: PastBuild, paths: set[str]) -> bool:
+        """Whether files that have been touched still hold what they held for that build."""
+        changes = self.changes_since(build)
+        downloaded = (path for path in paths if not path.startswith(f"{self._root}{os.sep}"))
+        if changes.reach_the_graph and any(self._last_changed(path) > build.finished for path in downloaded):
+            return False
+        return changes.paths.isdisjoint(paths)
+
+    def _files_read(self, needed: Compile) -> set[str]:
+        """The source files behind a finished compile's inputs, which may themselves be generated."""
+        inputs = list(self._analysis.finished[needed.output].headers)
+        if needed.source:
+            inputs.append(needed.source)
+        return {self._real_path(source) for each in inputs for source in self._analysis.graph.sources_of(each)}
+
+    def _resolve(self, path: str) -> str:
+        """The real place of a file that Bazel names from its execution root, whose links only a build makes."""
+        start = self._analysis.output_base if path.startswith("external/") else self._root
+        return os.path.realpath(Path(start, path))

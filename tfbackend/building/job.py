@@ -1,0 +1,130 @@
+"""One request: its facts and its plan, each worked out when first needed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from functools import cached_property
+from pathlib import Path
+
+from tfbackend.bazel.features import BazelFeatures
+from tfbackend.bazel.find import DEFAULT_VERSION, Bazel, find_bazel, is_exact
+from tfbackend.errors import BackendError
+from tfbackend.files import read_text, short_hash
+from tfbackend.host.detect import detect_host
+from tfbackend.plan.facts import Facts
+from tfbackend.plan.identity import expected_identity
+from tfbackend.plan.model import Plan
+from tfbackend.plan.planner import make_plan
+from tfbackend.plan.programs import needed_programs
+from tfbackend.settings.sources import ConfigSettings, load_settings
+from tfbackend.state.bundle import offline_bundle
+from tfbackend.state.layout import State
+from tfbackend.state.probes import Probes
+from tfbackend.systems import this_machine, this_system
+from tfbackend.tree.frozen import Identity
+from tfbackend.tree.model import Tree, read_tree
+from tfbackend.tree.recipe import Recipe, recipe_for
+from tfbackend.versions import Numbers, numbers
+
+
+class Job:
+    def __init__(
+        self,
+        checkout: Path,
+        config_settings: ConfigSettings,
+        *,
+        tree: Tree | None = None,
+        for_frontend: bool = False,
+        prepared: Path | None = None,
+    ) -> None:
+        """Read the checkout and its settings.
+
+        `tree` is the workspace to build, where that is one inside the checkout. `prepared` is a .dist-info folder
+        that an installer has been given already.
+        """
+        self.checkout = checkout.resolve()
+        self.config_settings = config_settings
+        self.for_frontend = for_frontend
+        self.tree = tree or read_tree(checkout)
+        self.settings = load_settings(
+            self.checkout,
+            config_settings,
+            os.environ,
+            has_configure=self.tree.project.has_configure,
+            hermetic_cuda=self.tree.features.hermetic_cuda,
+            temporary_root=self.tree.frozen is not None,
+        )
+        self.state = State.locate(self.settings.state_dir)
+        self.recipe = self._recipe()
+        self.promised_metadata = read_text(prepared / "METADATA") if prepared else ""
+        self.today = _build_date(self.promised_metadata)
+
+    @cached_property
+    def identity(self) -> Identity:
+        return expected_identity(self.settings, self.tree, self.recipe, this_system(), self.today)
+
+    @cached_property
+    def programs(self) -> list[str]:
+        return needed_programs(self.settings, self.tree, self.recipe, this_system())
+
+    @cached_property
+    def probes(self) -> Probes:
+        return Probes(self.state.generated / f"probes-{short_hash(this_machine())}.json")
+
+    @cached_property
+    def bazel(self) -> Bazel | None:
+        """The Bazel that is installed, if any."""
+        if bundle := offline_bundle(self.settings):
+            bundle.check()
+        return find_bazel(self.settings, self.tree, self.state, self.probes)
+
+    @cached_property
+    def plan(self) -> Plan:
+        host = detect_host(
+            self.settings,
+            self.checkout,
+            self.state,
+            self.probes,
+            programs=self.programs,
+            packages=self.tree.build_packages,
+        )
+        bazel = BazelFeatures(self._bazel_version())
+        return make_plan(Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today))
+
+    def look_again(self) -> None:
+        """Forget the facts after waiting for another build, which held memory and may have downloaded Bazel."""
+        for name in ("plan", "bazel"):
+            vars(self).pop(name, None)
+
+    def _recipe(self) -> Recipe | None:
+        """How to make the wheel. `target` is a label of the checkout's own workspace, and of no other."""
+        if self.settings.target and self.tree.root == self.checkout:
+            return recipe_for(self.tree.root, self.settings.target)
+        return self.tree.recipe
+
+    def _bazel_version(self) -> Numbers:
+        """The version to plan for. A plan needs no Bazel, so one is asked only where the tree does not settle it."""
+        wanted = self.tree.bazel_version
+        if self.settings.bazel or not is_exact(wanted):
+            with contextlib.suppress(BackendError):
+                if self.bazel:
+                    return numbers(self.bazel.version)
+        without_fork = (wanted or "").rpartition("/")[2]
+        return numbers(without_fork) or numbers(DEFAULT_VERSION)
+
+
+def _build_date(promised_metadata: str) -> str:
+    """Today as YYYYMMDD. A build that starts just before midnight keeps the date that its metadata was given."""
+    if dated := re.search(r"^Version: .*\.dev(\d{8})", promised_metadata, re.MULTILINE):
+        return dated[1]
+    return time.strftime("%Y%m%d", time.gmtime(source_date()))
+
+
+def source_date() -> int | None:
+    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip()
+    if text and not re.fullmatch(r"[0-9]{1,10}", text):
+        raise BackendError(f"SOURCE_DATE_EPOCH is {text!r:.40}.", "Set it to a whole number of seconds since 1970.")
+    return int(text) if text else None

@@ -1,0 +1,86 @@
+"""The steps that every build takes: preflight, wait, configure, run, tidy up."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from tfbackend import console
+from tfbackend.about import VERSION
+from tfbackend.bazel import disk_cache
+from tfbackend.bazel.progress import Progress
+from tfbackend.building.configure import configure, refusal_to_overwrite
+from tfbackend.building.job import Job
+from tfbackend.building.obtain_bazel import ready_bazel
+from tfbackend.building.runner import Runner
+from tfbackend.diagnose import preflight
+from tfbackend.diagnose.findings import Finding, Subject
+from tfbackend.files import remove
+from tfbackend.plan.model import Plan
+from tfbackend.state.locks import checkout_lock, machine_lock
+from tfbackend.state.records import recording
+from tfbackend.tree.listing import head_commit
+
+
+def findings(job: Job) -> list[Finding]:
+    """What the checks before a build have to say."""
+    found = preflight.examine(Subject(job.plan, job.bazel, job.probes))
+    if refusal := refusal_to_overwrite(job.plan):
+        found.append(Finding("error", refusal.problem, refusal.cure, "rc"))
+    return found
+
+
+@contextlib.contextmanager
+def build_session(job: Job, title: str) -> Iterator[Runner]:
+    """Get ready to run Bazel, and record what happens in the block. `title` says what is being built."""
+    preflight.enforce(findings(job))
+    with machine_lock(job.state) as waited, checkout_lock(job.tree.root) as waited_here:
+        if waited or waited_here:
+            job.look_again()
+        plan = job.plan
+        progress = Progress()
+        hits = disk_cache.HitCounter(plan.disk_cache) if plan.disk_cache and console.has_terminal() else None
+        commit = head_commit(job.tree.root)
+        with recording(job.state, **_description(plan, title, commit)) as record:
+
+            def describe() -> str:
+                status = progress.describe(hits.count() if hits else None)
+                record.heartbeat(status)
+                return status
+
+            console.say(f"Building {title}. Log: {record.log}")
+            try:
+                with console.live_status(describe):
+                    bazel = ready_bazel(job)
+                    configure(plan, job.checkout)
+                    job.probes.save()
+                    yield Runner(plan, bazel, record, progress, commit)
+            finally:
+                record.update(actions_run=progress.executed, cache_hits=progress.cache_hits)
+                _tidy(plan, progress)
+
+
+def _description(plan: Plan, title: str, commit: str | None) -> dict[str, Any]:
+    return {
+        "tfbackend": VERSION,
+        "goal": title,
+        "checkout": str(plan.facts.tree.root),
+        "commit": commit,
+        "settings": plan.facts.settings.shown(),
+        "compiler": "hermetic" if plan.toolchain.hermetic else str(plan.toolchain.compiler or "none"),
+        "cpu_flags": [flag for flag in plan.options.values("copt") if flag.startswith(("-m", "/arch"))],
+        "cpu": plan.facts.host.cpu,
+    }
+
+
+def _tidy(plan: Plan, progress: Progress) -> None:
+    from_sdist = plan.facts.tree.frozen is not None
+    if from_sdist and plan.output_base:
+        from tfbackend.bazel.server import stop_server
+
+        stop_server(plan.output_base)
+        if plan.disk_cache:  # Without one, the outputs are all that the next build from an sdist can resume from.
+            remove(plan.output_base)
+    if plan.disk_cache and (progress.executed or progress.cache_hits):
+        disk_cache.trim(plan.disk_cache, plan.facts.settings.disk_cache_size << 20)

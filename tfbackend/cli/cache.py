@@ -1,0 +1,38 @@
+"""`tfbackend cache`."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from tfbackend.building import storage
+from tfbackend.cli.arguments import add_json
+from tfbackend.cli.context import settings_and_state
+from tfbackend.console import size
+from tfbackend.errors import BackendError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    parser.add_argument("action", nargs="?", choices=["prune"], help="free what no checkout uses")
+    parser.add_argument("--all", action="store_true", help="with prune: free everything but rescued wheels")
+
+
+def run(arguments: Namespace) -> None:
+    """Show what is stored and its size, or prune it."""
+    settings, state = settings_and_state(arguments)
+    if arguments.all and not arguments.action:
+        raise BackendError("--all goes with prune.", "Run `tfbackend cache prune --all`.")
+    stored = storage.list_stored(settings, state)
+    before = sum(item.bytes for item in stored)
+    if arguments.action:
+        storage.prune(settings, state, everything=arguments.all)
+        stored = storage.list_stored(settings, state)
+    total = sum(item.bytes for item in stored)
+    if arguments.json:
+        print(json.dumps({"stored": [item._asdict() for item in stored], "bytes": total}, indent=2))
+        return
+    for item in stored:
+        print(f"{size(item.bytes):>9}  {item.what}: {item.path}")
+    freed = f", after freeing {size(before - total)}" if arguments.action else ""
+    print(f"{size(total):>9}  in all{freed}")

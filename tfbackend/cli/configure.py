@@ -1,0 +1,30 @@
+"""`tfbackend configure`."""
+
+from __future__ import annotations
+
+import shlex
+from argparse import ArgumentParser, Namespace
+
+from tfbackend.building.configure import configure
+from tfbackend.cli.arguments import add_goal
+from tfbackend.cli.context import job_and_goal, repeat_in_container
+from tfbackend.state.locks import checkout_lock
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_goal(parser)
+
+
+def run(arguments: Namespace) -> int | None:
+    """Write the rc only, for running Bazel by hand."""
+    job, goal = job_and_goal(arguments)
+    if job.settings.container:
+        return repeat_in_container(job, goal, arguments)
+    with checkout_lock(job.tree.root):
+        configure(job.plan, job.checkout)
+        job.probes.save()
+    rc = job.plan.rc
+    print(f"Wrote {rc.path}")
+    if rc.startup:
+        print(f"Bazel reads it when started as: bazel {shlex.join(rc.startup)} build ...")
+    return None

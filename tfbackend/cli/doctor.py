@@ -1,0 +1,32 @@
+"""`tfbackend doctor`."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from tfbackend.building.session import findings
+from tfbackend.cli.arguments import add_goal, add_json
+from tfbackend.cli.context import job_and_goal, repeat_in_container
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    add_goal(parser)
+
+
+def run(arguments: Namespace) -> int:
+    """Run the checks that come before every build, and print each finding."""
+    job, goal = job_and_goal(arguments)
+    if job.settings.container:
+        return repeat_in_container(job, goal, arguments)
+    found = findings(job)
+    healthy = all(finding.level != "error" for finding in found)
+    if arguments.json:
+        print(json.dumps({"ok": healthy, "findings": [finding._asdict() for finding in found]}, indent=2))
+    else:
+        for finding in found:
+            print(f"{finding.level:8}{finding.check:10}{finding.message}")
+            if finding.fix:
+                print(f"{'':18}Fix: {finding.fix}")
+    return 0 if healthy else 1

@@ -1,0 +1,73 @@
+"""`tfbackend plan`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from tfbackend.building.cost import NOT_COUNTED, Cost, estimate
+from tfbackend.building.runner import build_command
+from tfbackend.cli.arguments import add_goal, add_json
+from tfbackend.cli.context import job_and_goal, repeat_in_container
+from tfbackend.plan.model import Plan
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
+    add_goal(parser)
+    parser.add_argument("--cost", action="store_true", help="have Bazel analyse, and count the compiles that would run")
+
+
+def run(arguments: Namespace) -> int | None:
+    """Show what a build would do. It changes nothing, and needs no Bazel without --cost."""
+    job, goal = job_and_goal(arguments)
+    if job.settings.container:
+        return repeat_in_container(job, goal, arguments)
+    plan = job.plan
+    targets = goal.targets(job)
+    command = build_command(plan, [job.settings.bazel or "bazel"], targets)
+    cost = estimate(job, targets) if arguments.cost else None
+    if arguments.json:
+        print(json.dumps(_report(plan, command, cost), indent=2))
+        return None
+    _print_plan(plan, command)
+    if cost:
+        _print_cost(cost)
+    return None
+
+
+def _report(plan: Plan, command: list[str], cost: Cost | None) -> dict[str, Any]:
+    settings = plan.facts.settings
+    report = {
+        "wheel": plan.wheel,
+        "command": command,
+        "bazelrc": plan.rc_text,
+        "bazelrc_path": str(plan.rc.path),
+        "settings": {
+            name: {"value": value, "source": str(settings.origins[name])} for name, value in settings.shown().items()
+        },
+    }
+    if cost:
+        report["cost"] = cost._asdict()
+    return report
+
+
+def _print_plan(plan: Plan, command: list[str]) -> None:
+    settings = plan.facts.settings
+    shown = settings.shown()
+    print(f"Wheel:    {plan.wheel or 'not known before a build'}")
+    print(f"Compiler: {'hermetic' if plan.toolchain.hermetic else plan.toolchain.compiler or 'none found'}")
+    print(f"Command:  {shlex.join(command)}")
+    print("Settings:" if shown else "Settings: all at their defaults")
+    for name, value in shown.items():
+        print(f"  {name} = {json.dumps(value)}  (from {settings.origins[name]})")
+    print(f"\n{plan.rc.path}:\n{plan.rc_text}", end="")
+
+
+def _print_cost(cost: Cost) -> None:
+    print(f"\nCost: {cost.to_run:,} of {cost.compiles:,} compiles would run.")
+    for reason in cost.because:
+        print(f"  - {reason}")
+    print(NOT_COUNTED)

@@ -1,0 +1,26 @@
+"""`tfbackend prefetch`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from tfbackend.building.container import build_in_container
+from tfbackend.cli.arguments import add_goal
+from tfbackend.cli.context import job_and_goal
+from tfbackend.products.prefetch import prefetch
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a new folder, or one to add to")
+    add_goal(parser)
+
+
+def run(arguments: Namespace) -> None:
+    """Gather every download into DIR, for `offline = "DIR"` on a machine without network."""
+    job, goal = job_and_goal(arguments)
+    folder = arguments.folder.resolve()
+    if job.settings.container:
+        build_in_container(job, ["prefetch", str(folder), *goal.words], [folder])
+    else:
+        prefetch(job, folder, goal.targets(job))

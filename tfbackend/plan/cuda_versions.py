@@ -1,0 +1,82 @@
+"""Which CUDA a build gets, and which GPUs it compiles for."""
+
+from __future__ import annotations
+
+from tfbackend.errors import BackendError
+from tfbackend.plan import cuda_tables
+from tfbackend.plan.effective import EffectiveOptions
+from tfbackend.plan.facts import Facts
+from tfbackend.settings import kinds
+from tfbackend.settings.kinds import Capability
+from tfbackend.tree.releases import tested_configuration
+from tfbackend.versions import Numbers, dotted, numbers
+
+_VERSION = "HERMETIC_CUDA_VERSION"
+# Left unset, the tree would fall back to 3.5 alone, which CUDA 12 no longer compiles.
+_LAST_RESORT = "3.5,7.0,7.5"
+
+
+def cuda_variables(facts: Facts, *configs: str) -> dict[str, str]:
+    """The variables as the tree's CUDA configs leave them, and then the user's own configs, flags and rc files."""
+    return facts.requested("cuda_clang", "cuda", *configs).variables
+
+
+def configured_version(facts: Facts) -> Numbers:
+    """The CUDA that a hermetic tree would download if we named none."""
+    return numbers(cuda_variables(facts).get(_VERSION, ""))
+
+
+def version_configs(facts: Facts, cuda: Numbers) -> list[str]:
+    """The tree's own config for another major version of CUDA, which brings matching libraries and GPUs."""
+    name = f"cuda{dotted(cuda[:1])}_version"
+    if name in facts.tree.configs and cuda[:1] != configured_version(facts)[:1]:
+        return [name]
+    return []
+
+
+def choose_version(facts: Facts) -> Numbers:
+    """The CUDA version, or nothing where it cannot be told."""
+    settings, toolkit = facts.settings, facts.host.cuda
+    hermetic = facts.tree.features.hermetic_cuda
+    if settings.cuda_version:
+        return numbers(settings.cuda_version)
+    if toolkit and not hermetic:
+        return toolkit.version
+    default = configured_version(facts) or _tested_version(facts)
+    if toolkit and settings.cuda_path:
+        series = toolkit.version[:2]
+        return default if default[:2] == series else cuda_tables.downloadable(series)
+    needed = max((cuda_tables.first_cuda(each.number) for each in _wanted_capabilities(facts)), default=())
+    if hermetic and default and default < needed and not _user_chose_version(facts):
+        return cuda_tables.downloadable(needed)
+    return default
+
+
+def choose_capabilities(facts: Facts, cuda: Numbers) -> tuple[Capability, ...]:
+    """The GPUs that were asked for or found, or else those in the tree's list that this CUDA can compile for."""
+    if wanted := _wanted_capabilities(facts):
+        return wanted
+    seen = cuda_variables(facts, *version_configs(facts, cuda))
+    listed = seen.get("HERMETIC_CUDA_COMPUTE_CAPABILITIES") or seen.get("TF_CUDA_COMPUTE_CAPABILITIES") or _LAST_RESORT
+    try:
+        defaults = kinds.capabilities(listed)
+    except ValueError as error:
+        raise BackendError(f"The tree's list of capabilities {error}.", "Set `compute_capabilities`.") from None
+    if not cuda:
+        return defaults
+    return tuple(each for each in defaults if cuda_tables.compiles_for(cuda, each.number))
+
+
+def _wanted_capabilities(facts: Facts) -> tuple[Capability, ...]:
+    return facts.settings.compute_capabilities or tuple(map(Capability, facts.host.gpus))
+
+
+def _tested_version(facts: Facts) -> Numbers:
+    tested = tested_configuration(facts.tree.release, facts.host.system)
+    return numbers(tested.cuda) if tested and tested.cuda else ()
+
+
+def _user_chose_version(facts: Facts) -> bool:
+    """Whether a config, a flag or an rc file of the user's overrules the tree's default version."""
+    trees_own = EffectiveOptions.of_config(facts.tree, "cuda").variables
+    return cuda_variables(facts).get(_VERSION) != trees_own.get(_VERSION)

@@ -1,0 +1,80 @@
+"""Puts into action keys what Bazel does not track: the compiler, and what `native` means here (bazel issue 4558)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from tfbackend.errors import BackendError
+from tfbackend.files import short_hash
+from tfbackend.plan.effective import EffectiveOptions
+from tfbackend.plan.environment import for_all_actions
+from tfbackend.plan.facts import Facts
+from tfbackend.plan.options import Option, options, repo_env
+from tfbackend.plan.toolchain import Toolchain
+from tfbackend.settings.model import Settings
+
+_FOR_THE_WHEELS_COMPILES = ("--copt=", "--cxxopt=", "--conlyopt=", "--per_file_copt=")
+_AGAINST_NATIVE = {"repair": "is not portable", "remote_executor": "would be compiled for the workers' CPUs"}
+
+
+def is_native(effective: EffectiveOptions) -> bool:
+    """Whether the result may use instructions that only this CPU has."""
+    return any(re.search(r"-m(arch|cpu)=native\b", flag) for flag in effective.flags)
+
+
+def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> Iterator[Option]:
+    """The options that label this toolchain and CPU. `effective` are all the others."""
+    if is_native(effective):
+        _refuse_native_elsewhere(facts.settings)
+    compiler = toolchain.compiler
+    fingerprint = _fingerprint(facts, toolchain, effective)
+    yield from for_all_actions(
+        facts.bazel, "TFBACKEND_TOOLCHAIN", fingerprint, "a new compiler or CPU misses the cache"
+    )
+    if compiler and facts.host.system != "windows":
+        # Bazel does not relink for a changed environment alone. The driver ignores this flag when it links.
+        label = f"-DTFBACKEND_TOOLCHAIN={fingerprint}"
+        yield from options("compiler", f"--linkopt={label}", f"--host_linkopt={label}")
+    yield from _cpu_label(facts, toolchain, effective)
+    # Bazel examines the compiler again only when a variable that it watches changes. This one is only a label.
+    yield repo_env("ABI_VERSION", short_hash(compiler.identity if compiler else None), "compiler")
+
+
+def _fingerprint(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> str:
+    """A hash of what shapes every action, the build's own tools included."""
+    local_cuda = None if facts.tree.features.hermetic_cuda else facts.host.cuda
+    parts = [
+        toolchain.compiler.identity if toolchain.compiler else None,
+        local_cuda.version if local_cuda else None,
+    ]
+    if _depends_on_cpu(flag for flag in effective.flags if not flag.startswith(_FOR_THE_WHEELS_COMPILES)):
+        parts.append(_this_cpu(facts, toolchain))
+    return short_hash(*parts)
+
+
+def _cpu_label(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> Iterator[Option]:
+    """A define that keeps one CPU's `native` objects from another. It reaches just the compiles that the flag does."""
+    label = f"--copt=-DTFBACKEND_CPU={_this_cpu(facts, toolchain)}"
+    if _depends_on_cpu(effective.flags):
+        yield Option(label, "another CPU misses the cache")
+    elif _depends_on_cpu(facts.settings.opt_flags):
+        yield Option(label, "another CPU misses the cache", "build:opt")  # For a --config=opt typed by hand.
+
+
+def _depends_on_cpu(flags: Iterable[str]) -> bool:
+    return any(re.search(r"-m(arch|cpu|tune)=native\b", flag) for flag in flags)
+
+
+def _this_cpu(facts: Facts, toolchain: Toolchain) -> str:
+    compiler = toolchain.compiler
+    return short_hash(compiler.native if compiler and compiler.native else facts.host.cpu)
+
+
+def _refuse_native_elsewhere(settings: Settings) -> None:
+    for name, objection in _AGAINST_NATIVE.items():
+        if getattr(settings, name):
+            raise BackendError(
+                f"`{name}` is set, but a wheel built with a `native` flag for this CPU {objection}.",
+                'Name the instruction set instead, such as opt_flags = "-march=x86-64-v3", or turn `opt` off.',
+            )

@@ -1,0 +1,98 @@
+"""The one function that makes a plan. It asks each topic's module for its options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tfbackend.bazel.features import BazelFeatures
+from tfbackend.errors import BackendError, raise_together
+from tfbackend.plan.accelerators import accelerator_options
+from tfbackend.plan.caches import cache_options, disk_cache, output_base
+from tfbackend.plan.compiler import compiler_options, linker_options
+from tfbackend.plan.cuda import cuda_options
+from tfbackend.plan.downloads import download_options, downloader_rules
+from tfbackend.plan.effective import EffectiveOptions
+from tfbackend.plan.environment import client_environment, environment_options, exported_options
+from tfbackend.plan.facts import Facts
+from tfbackend.plan.files import place_rc
+from tfbackend.plan.fingerprint import fingerprint_options
+from tfbackend.plan.identity import expected_identity, identity_options
+from tfbackend.plan.model import Plan
+from tfbackend.plan.options import Option, render, users_own
+from tfbackend.plan.ordering import in_order, missing_configs
+from tfbackend.plan.platforms import platform_options, wheel_tag
+from tfbackend.plan.python import python_options
+from tfbackend.plan.remote import credential_helper, remote_options
+from tfbackend.plan.resources import job_count, resource_options
+from tfbackend.plan.switches import switch_options
+from tfbackend.plan.toolchain import Toolchain, choose_toolchain
+from tfbackend.plan.xla import xla_options
+
+
+def make_plan(facts: Facts) -> Plan:
+    settings, tree, host = facts.settings, facts.tree, facts.host
+    toolchain = choose_toolchain(facts)
+    chosen = _for_this_bazel(in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
+    rc_text = render(chosen)
+    helpers = (downloader_rules(facts), credential_helper(facts))
+    return Plan(
+        facts=facts,
+        toolchain=toolchain,
+        rc_text=rc_text,
+        rc=place_rc(tree, facts.state, rc_text),
+        helpers=tuple(helper for helper in helpers if helper),
+        options=EffectiveOptions.of(tree, host.system, chosen),
+        environment=client_environment(facts, toolchain),
+        output_base=output_base(facts),
+        disk_cache=disk_cache(settings, facts.state),
+        jobs=job_count(facts),
+        identity=expected_identity(settings, tree, facts.recipe, host.system, facts.today),
+        tag=wheel_tag(settings, host.python, host.system, host.architecture),
+    )
+
+
+def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
+    """Every topic's options and then the user's own, or else all their mistakes together."""
+    chosen: list[Option] = []
+    mistakes: list[BackendError] = []
+
+    def add(topic: Iterable[Option]) -> None:
+        try:
+            chosen.extend(list(topic))
+        except BackendError as mistake:
+            mistakes.append(mistake)
+
+    add(switch_options(facts))
+    add(compiler_options(facts, toolchain.compiler))
+    add(linker_options(facts, toolchain.compiler))
+    add(cuda_options(facts, toolchain))
+    add(accelerator_options(facts, toolchain))
+    add(platform_options(facts, toolchain))
+    add(python_options(facts))
+    add(identity_options(facts.settings, facts.tree, facts.today))
+    add(resource_options(facts))
+    add(cache_options(facts))
+    add(remote_options(facts))
+    add(download_options(facts))
+    add(xla_options(facts, toolchain))
+    own = users_own(facts.settings)
+    so_far = EffectiveOptions.of(facts.tree, facts.host.system, chosen + own)
+    add(environment_options(facts, toolchain))
+    add(fingerprint_options(facts, toolchain, so_far))
+    add(exported_options(facts.host.environ))
+    raise_together([*mistakes, *missing_configs(facts.tree, chosen + own)])
+    return chosen + own
+
+
+def _for_this_bazel(chosen: Iterable[Option], bazel: BazelFeatures) -> list[Option]:
+    """The options, with variables spelled so that this Bazel's repository rules see them."""
+    spelled = []
+    for option in chosen:
+        name, _, variable = option.flag.partition("=")
+        if name == "--repo_env" and not bazel.has_repo_env:
+            spelled.append(option._replace(flag=f"--action_env={variable}"))
+        else:
+            spelled.append(option)
+        if name == "--action_env" and not bazel.rules_see_action_env and not option.raw:
+            spelled.append(option._replace(flag=f"--repo_env={variable}"))
+    return spelled

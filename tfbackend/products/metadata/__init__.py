@@ -1,0 +1,1 @@
+"""A wheel's metadata, which installers ask for before the wheel."""

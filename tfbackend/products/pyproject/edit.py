@@ -1,0 +1,175 @@
+"""`tfbackend init`: makes a checkout installable, keeping everything that its pyproject.toml already says."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import itertools
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from tfbackend import about
+from tfbackend.building.configure import has_foreign_rc
+from tfbackend.errors import BackendError, raise_together
+from tfbackend.files import atomically, read_text
+from tfbackend.products.pyproject.vendoring import VENDORED, own_requirement, vendor
+from tfbackend.settings.conditions import variables_named
+from tfbackend.settings.configure_variables import ALL_VARIABLES
+from tfbackend.settings.from_configure import imported_settings
+from tfbackend.settings.model import DECLARATIONS
+from tfbackend.settings.pyproject import parse_toml, read_pyproject, settings_table, table_mistakes
+from tfbackend.settings.sources import PREFIX, canonical
+from tfbackend.tree.model import Tree, read_tree
+
+_OUR_NAME = re.compile(r"\s*tf(backend|build)\b(?![-_.])", re.IGNORECASE)
+# Most of the settings declared after this one say how to build, and leave the wheel as it is.
+_LAST_THAT_SHAPES_THE_WHEEL = "prebuilt"
+
+
+def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
+    """Write pyproject.toml, and yield a line for each thing that was done."""
+    tree = read_tree(root)
+    path = root / "pyproject.toml"
+    parsed = read_pyproject(root)
+    raise_together(table_mistakes(parsed))
+    before = read_text(path)
+    document: Any = tomlkit.parse(before)
+    system = _table(document, "build-system")
+    vendored = vendored or ("backend-path" in system and VENDORED in _array(system, "backend-path"))
+    requirement = None if vendored else own_requirement()
+    notes = list(_declare_backend(system, requirement))
+    settings = _table(_table(document, "tool", only_a_prefix=True), "tfbuild")
+    foreign = has_foreign_rc(tree)
+    if foreign:
+        notes += _import_answers(settings, tree)
+    if not settings and "tfbuild" not in before:
+        for hint in tree.project.init_hints:
+            settings.add(tomlkit.comment(hint))
+    _declare_cache_keys(_table(document["tool"], "uv"), variables_named(settings_table(parsed)))
+
+    text = _faithful_text(document)
+    if requirement is None:
+        vendor(root)
+        notes.append(f"Copied tfbackend into {VENDORED}.")
+    changed = text != before or path.read_bytes().startswith(codecs.BOM_UTF8)
+    if changed:
+        _save(path, text)
+    yield from notes
+    yield f"{'Wrote' if changed else 'Nothing to change in'} {path}."
+    if foreign:
+        yield f"Kept {tree.generated_rc.name} as {_back_up(tree.generated_rc).name}."
+
+
+def _back_up(path: Path) -> Path:
+    """Rename a file to the first backup name that is free."""
+    candidates = (path.with_name(f"{path.name}.backup{number or ''}") for number in itertools.count())
+    return path.rename(next(backup for backup in candidates if not backup.exists()))
+
+
+def _faithful_text(document: Any) -> str:
+    """The document as text, read back to be sure: tomlkit can misplace what it adds beside dotted keys."""
+    text: str = tomlkit.dumps(document)
+    with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
+        if parse_toml(text) and tomlkit.parse(text).unwrap() == document.unwrap():
+            return text
+    raise BackendError("pyproject.toml cannot be added to as it is laid out.", "Write each table with a [header].")
+
+
+def _table(parent: Any, name: str, *, only_a_prefix: bool = False) -> Any:
+    if name not in parent:
+        parent[name] = tomlkit.table(is_super_table=only_a_prefix)
+    # tomlkit writes invalid TOML when it adds to an inline table.
+    if not isinstance(parent[name], dict) or isinstance(parent[name], tomlkit.items.InlineTable):
+        raise BackendError(f"`{name}` in pyproject.toml cannot be added to.", "Write it as a table with a [header].")
+    return parent[name]
+
+
+def _array(table: Any, name: str) -> Any:
+    if not isinstance(table.setdefault(name, tomlkit.array()), tomlkit.items.Array):
+        raise BackendError(f"`{name}` in pyproject.toml is not an array.", f"Write it as {name} = [...].")
+    return table[name]
+
+
+def _declare_requirement(requires: Any, requirement: str | None) -> None:
+    """Require this tfbackend in place of any other. A vendored one, with no `requirement`, needs its own."""
+    ours = [place for place, each in enumerate(requires) if _OUR_NAME.match(str(each))]
+    if requirement and ours:
+        requires[ours.pop(0)] = requirement
+    for place in reversed(ours):
+        del requires[place]
+    needed = [requirement] if requirement else about.REQUIREMENTS
+    requires.extend([each for each in needed if each not in requires])
+
+
+def _declare_backend(system: Any, requirement: str | None) -> Iterator[str]:
+    _declare_requirement(_array(system, "requires"), requirement)
+    previous = system.get("build-backend", "tfbackend")
+    if previous != "tfbackend" or "build-backend" not in system:
+        system["build-backend"] = "tfbackend"
+    if previous != "tfbackend":
+        yield f"The build backend was {previous}."
+    if requirement is None and VENDORED not in _array(system, "backend-path"):
+        system["backend-path"].append(VENDORED)
+
+
+def _import_answers(settings: Any, tree: Tree) -> Iterator[str]:
+    """Add to `settings` what an earlier ./configure was told, and yield a line for each answer."""
+    present = {canonical(key) for key in settings}
+    answers = imported_settings(read_text(tree.generated_rc), hermetic_cuda=tree.features.hermetic_cuda)
+    for name, value in answers.items():
+        accepted = []
+        for item in value if isinstance(value, list) else [value]:
+            if refusal := _refusal(name, item):
+                yield f"Left in the backup a value of `{name}` that {refusal}."
+            else:
+                accepted.append(item)
+        if not accepted:
+            continue
+        if name in present:
+            yield f"Did not import `{name}`, which pyproject.toml sets already."
+            continue
+        settings[name] = accepted if isinstance(value, list) else value
+        hint = " (`opt` turns them on)" if name == "opt_flags" else ""
+        yield f"Imported {name} = {tomlkit.item(settings[name]).as_string()}{hint}"
+
+
+def _refusal(name: str, value: object) -> str:
+    kind = DECLARATIONS[name].kind
+    try:
+        kind.parse([value] if kind.repeatable else value)
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def _declare_cache_keys(uv: Any, conditions: set[str]) -> None:
+    """Have uv ask for a build after any edit, where it would reinstall its cached wheel."""
+    keys = _array(uv, "cache-keys")
+    names = list(DECLARATIONS)
+    shaping = [*names[: names.index(_LAST_THAT_SHAPES_THE_WHEEL) + 1], "target", "configs", "bazel_flags", "container"]
+    variables = [*(PREFIX + name.upper() for name in shaping), *sorted(ALL_VARIABLES | conditions)]
+    wanted = [{"file": "**/*"}, *({"env": name} for name in variables)]
+    present = keys.unwrap()
+    missing = [key for key in wanted if key not in present]
+    for start in range(0, len(missing), 3):
+        tables = [tomlkit.inline_table() for _ in missing[start : start + 3]]
+        for table, key in zip(tables, missing[start:]):
+            table.update(key)
+        keys.add_line(*tables, indent="  ")
+    if missing:
+        keys.add_line(indent="")
+
+
+def _save(path: Path, text: str) -> None:
+    """Write the file with the line ends and the mode that it had. A BOM goes, since pip cannot read past one."""
+    path = path.resolve()
+    windows = path.exists() and b"\r\n" in path.read_bytes()
+    with atomically(path) as scratch:
+        scratch.write_bytes(text.replace("\n", "\r\n" if windows else "\n").encode())
+        if path.exists():
+            shutil.copymode(path, scratch)

@@ -1,0 +1,1 @@
+"""The C and C++ libraries, with their headers, a CMake package and a pkg-config file."""

@@ -1,0 +1,125 @@
+"""Lays out headers and libraries under a prefix, with a CMake package and a pkg-config file."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import IO
+
+from tfbackend.bazel.events import Output
+from tfbackend.errors import BackendError
+from tfbackend.files import entries_below, read_text, stays_inside, write_if_changed
+from tfbackend.products.sdk import descriptions
+from tfbackend.products.wheelfile.reading import Wheel
+
+Sources = Mapping[str, Callable[[], IO[bytes]]]  # By path below the prefix.
+
+MANIFEST = "share/tfbackend/sdk.json"
+FORMAT = 1
+_LIBRARY = re.compile(r"(lib[\w-]+\.(so[.\d]*|[.\d]*dylib))|[\w-]+\.(dll|lib)")
+_VERSIONED = re.compile(r"(lib/lib[\w-]+)(\.so)?\.(\d+)[.\d]*?(\.dylib)?")
+
+
+def wheel_sources(wheel: Wheel) -> Sources:
+    sources = {}
+    for member in wheel.members():
+        top, _, below = member.filename.partition("/")
+        name = posixpath.basename(below)
+        if below.startswith("include/"):
+            place = below
+        elif top.endswith(".libs") or (top.startswith("_solib_") and not name.startswith("libiomp")):
+            place = member.filename  # The libraries look for these in a folder beside their own.
+        elif _LIBRARY.fullmatch(name) and (below == name or name.startswith("libiomp") or "tensorflow_cc." in name):
+            place = _library_place(name)
+        else:
+            continue
+        sources[place] = functools.partial(wheel.archive.open, member)
+    return sources
+
+
+def built_sources(outputs: Iterable[Output]) -> Sources:
+    sources = {}
+    for output in outputs:
+        folder = output.path.is_dir()
+        for path in (Path(path) for path, _ in entries_below(output.path)) if folder else [output.path]:
+            name = f"/{output.name}/{path.relative_to(output.path).as_posix()}" if folder else f"/{output.name}"
+            if "/include/" in name:
+                sources[f"include/{name.partition('/include/')[2]}"] = functools.partial(_open, path)
+            elif _LIBRARY.fullmatch(path.name) and path.stat().st_size:
+                sources[_library_place(path.name)] = functools.partial(_open, path)
+    return sources
+
+
+def write_sdk(sources: Sources, version: str, prefix: Path) -> None:
+    libraries = descriptions.linked_libraries(sources)
+    if not libraries or not any(place.startswith("include/") for place in sources):
+        raise BackendError(
+            "There are no TensorFlow headers and libraries to lay out.",
+            "Use a wheel that holds include/ and libtensorflow_cc, as official ones do from 2.12.",
+        )
+    links = _links(sources)
+    texts = descriptions.describe(libraries, version, _uses_new_abi(sources, libraries))
+    places = [*sources, *links, *texts]
+    _make_room(prefix, places)
+    for place, source in sources.items():
+        (prefix / place).parent.mkdir(parents=True, exist_ok=True)
+        with source() as stream, (prefix / place).open("wb") as target:
+            shutil.copyfileobj(stream, target, 1 << 20)
+        if not place.startswith("include/"):
+            (prefix / place).chmod(0o755)
+    for place, target_name in links.items():
+        (prefix / place).symlink_to(target_name)
+    for place, text in texts.items():
+        write_if_changed(prefix / place, text)
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
+def _library_place(name: str) -> str:
+    return f"bin/{name}" if name.endswith(".dll") else f"lib/{name}"
+
+
+def _links(sources: Sources) -> dict[str, str]:
+    """The names that the linker and the loader look for: libx.so and libx.so.2 for libx.so.2.15.0."""
+    links: dict[str, str] = {}
+    for found in filter(None, map(_VERSIONED.fullmatch, sources)):
+        stem, before, major, after = found.groups("")
+        links |= dict.fromkeys(
+            (f"{stem}{before}{after}", f"{stem}{before}.{major}{after}"), posixpath.basename(found[0])
+        )
+    return {place: target for place, target in links.items() if place not in sources}
+
+
+def _uses_new_abi(sources: Sources, libraries: list[str]) -> bool:
+    """libstdc++'s C++11 strings leave their mark in the symbol names, which lie near the start of the file."""
+    with sources[libraries[-1]]() as stream:
+        previous = b""
+        while block := stream.read(1 << 20):
+            if b"__cxx11" in previous[-8:] + block:
+                return True
+            previous = block
+    return False
+
+
+def _make_room(prefix: Path, places: list[str]) -> None:
+    """Remove an earlier SDK, but no file of the user's."""
+    ours: set[str] = set()
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        ours = set(filter(stays_inside, json.loads(read_text(prefix / MANIFEST))["files"]))
+    for place in places:
+        if place not in ours and os.path.lexists(prefix / place):
+            raise BackendError(
+                f"{prefix / place} exists, and tfbackend did not put it there.", "Choose an empty prefix."
+            )
+    for place in ours:
+        (prefix / place).unlink(missing_ok=True)
+    write_if_changed(prefix / MANIFEST, json.dumps({"format": FORMAT, "files": places}, indent=0))

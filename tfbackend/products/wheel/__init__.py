@@ -1,0 +1,1 @@
+"""The wheel: building it, completing it, checking it and trying it."""

@@ -1,0 +1,160 @@
+"""From a job to a checked wheel in the folder that was asked for."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfbackend.bazel.events import Built
+from tfbackend.building.job import Job
+from tfbackend.building.runner import Runner
+from tfbackend.building.session import build_session
+from tfbackend.errors import BackendError
+from tfbackend.files import atomically, check_writable, file_signature
+from tfbackend.products.wheel.loadable import loadable
+from tfbackend.settings.origins import Source
+from tfbackend.state.layout import State
+from tfbackend.tree.frozen import Identity
+from tfbackend.tree.model import Tree
+from tfbackend.tree.project import XLA
+from tfbackend.tree.recipe import Recipe
+
+
+def make_wheel(job: Job, folder: Path) -> Path:
+    if job.settings.prebuilt and job.settings.came_from("prebuilt", Source.COMMAND_LINE):
+        raise BackendError(
+            "`prebuilt` is only for editable installs, and this is a full build.", "Use `pip install -e .`."
+        )
+    check_writable(folder)
+    with built_wheel(job) as wheel, atomically(folder / wheel.name) as scratch:
+        shutil.copyfile(wheel, scratch)  # The bytes and not the mode, as Bazel's outputs are read-only.
+    return folder / wheel.name
+
+
+def built_wheel(job: Job) -> contextlib.AbstractContextManager[Path]:
+    """A checked wheel. Inside the block it is safe from other builds, and a failure says where to find it."""
+    recipe = wheel_recipe(job)
+    return _built_in_container(job) if job.settings.container else _built_here(job, recipe)
+
+
+def wheel_recipe(job: Job) -> Recipe:
+    if job.recipe is None:
+        raise BackendError(
+            f"{job.tree.root} has no tensorflow/tools/pip_package, so it is not clear which target yields a wheel.",
+            "Run `tfbackend build xla`." if job.tree.project is XLA else 'Name it, as in target = "//python:wheel".',
+        )
+    return job.recipe
+
+
+@contextlib.contextmanager
+def _built_here(job: Job, recipe: Recipe) -> Iterator[Path]:
+    if job.settings.repair:
+        from tfbackend.products.wheel import repair
+
+        repair.check_possible()
+    with (
+        build_session(job, job.plan.wheel or recipe.target) as runner,
+        tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch,
+    ):
+        built = runner.build([recipe.target])
+        wheel = _wheel_from(built, runner, recipe, Path(scratch))
+        with _never_losing(wheel, job.state, job.tree):
+            runner.progress.begin("checking the wheel's libraries")
+            wheel = loadable(wheel, job.plan, job.probes, built.bazel_bin, built.output_base or Path(scratch))
+        with _never_losing(wheel, job.state, job.tree):  # From here on it is the completed wheel that is rescued.
+            if job.settings.repair:
+                runner.progress.begin("repairing the wheel")
+                wheel = repair.repair(wheel, Path(scratch, "repaired"), job.plan.environment["PATH"])
+            runner.progress.begin("delivering the wheel")
+            _check_once(wheel, job)
+            yield wheel
+        runner.finish(wheel.name)
+
+
+@contextlib.contextmanager
+def _built_in_container(job: Job) -> Iterator[Path]:
+    from tfbackend.building.container import wheel_from_container
+
+    with wheel_from_container(job) as wheel, _never_losing(wheel, job.state, job.tree):
+        _check(wheel, job.identity, job.promised_metadata, tag=None)  # Its tag was checked inside.
+        yield wheel
+
+
+def _wheel_from(built: Built, runner: Runner, recipe: Recipe, scratch: Path) -> Path:
+    if recipe.by_script:
+        from tfbackend.products.wheel.packing_script import pack
+
+        wheels = pack(runner, built, scratch)
+    else:
+        wheels = _wheels_among(built)
+    planned = [wheel for wheel in wheels if wheel.name == runner.plan.wheel]
+    wheels = planned or wheels
+    if len(wheels) != 1:
+        instead = wheels or [output.path for output in built.outputs[:5]]
+        made = ", ".join(map(str, instead)) or "nothing"
+        raise BackendError(f"{recipe.target} should yield one wheel, but it made {made}.", "Name another `target`.")
+    return wheels[0]
+
+
+def _wheels_among(built: Built) -> list[Path]:
+    wheels: list[Path] = []
+    for output in built.outputs:
+        if output.path.is_dir():  # Bazel empties it before the action that fills it, so nothing in it is stale.
+            wheels += sorted(path for path in output.path.glob("*.whl") if not path.is_dir())
+        elif output.path.suffix == ".whl":
+            wheels.append(output.path)
+    return list(dict.fromkeys(wheels))
+
+
+def _check_once(path: Path, job: Job) -> None:
+    """Check a wheel unless it has passed before, since listing TensorFlow's takes a fifth of a warm build."""
+
+    def passes() -> bool:
+        _check(path, job.identity, job.promised_metadata, job.plan.tag)
+        return True
+
+    job.probes.recall(("wheel", *file_signature(path), job.identity, job.plan.tag, job.promised_metadata), passes)
+    job.probes.save()
+
+
+def _check(path: Path, identity: Identity, promised_metadata: str, tag: str | None) -> None:
+    from tfbackend.products.wheelfile.checks import check_identity, check_tags
+    from tfbackend.products.wheelfile.reading import open_wheel
+
+    with open_wheel(path) as wheel:
+        check_identity(wheel, identity)
+        if tag:
+            check_tags(wheel, tag)
+        metadata = wheel.text("METADATA")
+        if promised_metadata and promised_metadata != metadata:
+            from tfbackend.products.metadata.compare import differences
+
+            if changes := differences(promised_metadata, metadata):
+                headline = "The wheel's metadata is not what the installer was told:"
+                raise BackendError("\n    ".join([headline, *changes]))
+
+
+@contextlib.contextmanager
+def _never_losing(wheel: Path, state: State, tree: Tree) -> Iterator[None]:
+    """If the block fails, keep a copy of the wheel and say in the error where it is."""
+    try:
+        yield
+    except (BackendError, OSError) as error:
+        failure = error if isinstance(error, BackendError) else BackendError(str(error))
+        kept = state.rescued / wheel.name
+        try:
+            with atomically(kept) as scratch:
+                shutil.copyfile(wheel, scratch)
+        except OSError as no_room:
+            stays_in_outputs = "bazel-out" in wheel.parts and not tree.frozen
+            place = f"It is at {wheel}" if stays_in_outputs else "The next build makes it again from the cache."
+            raise BackendError(
+                f"{failure.problem}\nThe finished wheel cannot be copied ({no_room.strerror}). {place}", failure.cure
+            ) from None
+        raise BackendError(
+            f"{failure.problem}\nThe finished wheel is at {kept}",
+            failure.cure or "Install it from there if it will do.",
+        ) from None

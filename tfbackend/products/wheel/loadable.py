@@ -1,0 +1,105 @@
+"""Sees to it that a Linux wheel has, or can get, every library that it needs.
+
+Reading TensorFlow's binaries takes seconds, so each verdict is remembered along with the files that it rests on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfbackend import console
+from tfbackend.building.requirements import PATCHELF, find_patchelf
+from tfbackend.diagnose.preflight import LIBRARIES, is_skipped
+from tfbackend.errors import BackendError
+from tfbackend.files import file_signature, remove, short_hash
+from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Plan
+from tfbackend.state.probes import Probes
+
+if TYPE_CHECKING:
+    from tfbackend.host.libraries import SystemLibraries
+
+
+def loadable(built: Path, plan: Plan, probes: Probes, bazel_bin: Path | None, output_base: Path) -> Path:
+    """The wheel as it was built, or a completed copy of it in the output base."""
+    facts = plan.facts
+    if facts.host.system != "linux" or is_skipped(LIBRARIES, facts.settings):
+        return built
+    contents = probes.recall(("contents", *file_signature(built)), lambda: _contents(built))
+    question = (LIBRARIES, contents, bazel_bin, plan.environment.get("LD_LIBRARY_PATH"))
+    verdict = probes.recall(question, lambda: _examine(built, facts, bazel_bin, output_base), holds=_still_holds)
+    return Path(verdict["completed"] or built)
+
+
+def _contents(path: Path) -> str:
+    """A hash of what is in a wheel. A packing script writes a new file each time, with the same members."""
+    from tfbackend.products.wheelfile.reading import open_wheel
+
+    with open_wheel(path) as wheel:
+        return short_hash(path.name, [(member.filename, member.file_size, member.CRC) for member in wheel.members()])
+
+
+def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Path) -> dict[str, Any]:
+    from tfbackend.products.wheel.completion import write_completed
+    from tfbackend.products.wheel.linkage import trace
+    from tfbackend.products.wheelfile.reading import open_wheel
+
+    completed = output_base / "tfbackend/completed" / built.name
+    with open_wheel(built) as wheel:
+        linkage = trace(wheel, bazel_bin, _system_libraries(facts, output_base))
+        if linkage.missing:
+            raise _cannot_load(linkage.missing)
+        relied_on = sorted(linkage.from_system)
+        if linkage.to_add:
+            console.announce(f"Adding what the wheel rule left out: {console.some(list(linkage.to_add))}.")
+            remove(completed.parent)
+            write_completed(wheel, linkage, completed, _patchelf(facts) if linkage.to_redirect else None)
+            relied_on += [*linkage.to_add.values(), completed]
+    files = [str(path) for path in relied_on]
+    return {"completed": str(completed) if linkage.to_add else None, "files": files, "state": _state_of(files)}
+
+
+def _still_holds(verdict: dict[str, Any]) -> bool:
+    try:
+        return bool(verdict["state"] == _state_of(verdict["files"]))
+    except OSError:
+        return False
+
+
+def _state_of(files: Iterable[str]) -> str:
+    return short_hash(*map(file_signature, files))
+
+
+def _system_libraries(facts: Facts, output_base: Path) -> SystemLibraries:
+    from tfbackend.host.libraries import SystemLibraries
+
+    host, settings = facts.host, facts.settings
+    prefixes = [Path(host.python.executable).parent.parent]
+    if host.cuda and (settings.cuda_path or not facts.tree.features.hermetic_cuda):
+        prefixes.append(Path(host.cuda.path))
+    prefixes += [path for path in (settings.cudnn_path, settings.nccl_path, settings.rocm_path) if path]
+    folders = [prefix / name for prefix in prefixes for name in ("lib", "lib64")]
+    return SystemLibraries(folders, passing_folders=[facts.state.root, output_base])
+
+
+def _patchelf(facts: Facts) -> str:
+    """An installed patchelf, or else one from pip. Few wheels need it, so frontends are not asked for it."""
+    from tfbackend.host.python import running_python
+    from tfbackend.state.venvs import ensure_venv
+
+    if installed := find_patchelf():
+        return installed
+    python = ensure_venv(facts.state.pythons / PATCHELF, running_python().executable, facts.settings, [PATCHELF])
+    return str(python.with_name(PATCHELF))
+
+
+def _cannot_load(missing: dict[str, list[str]]) -> BackendError:
+    lines = [f"    {library}, for {console.some(users)}" for library, users in sorted(missing.items())]
+    headline = "The wheel would not load. Neither it, its requirements, this system nor Bazel's outputs have:"
+    return BackendError(
+        "\n".join([headline, *lines]),
+        "Install the library, or put its folder on LD_LIBRARY_PATH, and build again: nothing is recompiled. "
+        f"(To deliver it anyway: -C skip_checks={LIBRARIES})",
+    )

@@ -1,0 +1,1 @@
+"""The wheel format, which several products read or write."""

@@ -1,0 +1,1 @@
+"""What tfbackend stores: where each thing lives, and the records, locks and environments kept there."""

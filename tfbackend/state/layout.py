@@ -1,0 +1,86 @@
+"""Where things live in the state folder. Everything is under `v1`, which is the layout's format version."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from tfbackend.errors import BackendError
+from tfbackend.files import write_if_changed
+
+LAYOUT = "v1"
+
+
+class State(NamedTuple):
+    root: Path
+    outputs: Path  # Bazel's output bases, one for each workspace.
+
+    @classmethod
+    def locate(cls, state_dir: Path | None) -> State:
+        if state_dir:
+            return cls(state_dir / LAYOUT, state_dir / LAYOUT / "outputs")
+        import platformdirs
+
+        root = platformdirs.user_cache_path("tfbackend", appauthor=False) / LAYOUT
+        if os.name == "nt":
+            # MSVC cannot open paths beyond 260 characters, and TensorFlow's own take most of them.
+            return cls(root, Path(os.environ.get("SYSTEMDRIVE", "C:") + "/tfb"))
+        return cls(root, root / "outputs")
+
+    def create(self) -> None:
+        try:
+            write_if_changed(self.root / ".gitignore", "*\n")
+        except OSError as error:
+            raise BackendError(
+                f"The state folder {self.root.parent} cannot be written: {error.strerror}.",
+                "Set `state_dir` (or TFBUILD_STATE_DIR) to a folder that you can write, on a large disk.",
+            ) from None
+
+    @property
+    def bazels(self) -> Path:
+        return self.root / "bazel"
+
+    @property
+    def builds(self) -> Path:
+        return self.root / "builds"
+
+    @property
+    def containers(self) -> Path:
+        return self.root / "containers"
+
+    @property
+    def disk_cache(self) -> Path:
+        return self.root / "disk-cache"
+
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    @property
+    def generated(self) -> Path:
+        return self.root / "generated"
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def prebuilt(self) -> Path:
+        return self.root / "prebuilt"
+
+    @property
+    def pythons(self) -> Path:
+        return self.root / "pythons"
+
+    @property
+    def rescued(self) -> Path:
+        return self.root / "rescued"
+
+    @property
+    def tools(self) -> Path:
+        return self.root / "tools"
+
+    @property
+    def unpacked_bazels(self) -> Path:
+        return self.outputs / "_"
