@@ -4,6 +4,7 @@ from pathlib import Path
 
 VERSION = "0.1.0"
 PACKAGE = Path(__file__).resolve().parent
+VENDORED_MANIFEST = "vendored.json"  # Lists the files of a vendored copy, and is not one of them.
 REQUIREMENTS = (
     "filelock>=3.12",
     "packaging>=23.2",
@@ -22,5 +23,5 @@ def package_files() -> dict[str, Path]:
     return {
         path.relative_to(PACKAGE.parent).as_posix(): path
         for path in sorted(PACKAGE.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and "__pycache__" not in path.parts and path.name != VENDORED_MANIFEST
     }

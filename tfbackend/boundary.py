@@ -6,10 +6,11 @@ import contextlib
 import errno
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
-from tfbackend import console
+from tfbackend import console, secrets
 from tfbackend.errors import BackendError
 
 _FREE_SPACE = "Free some space (see `tfbackend cache`) or move `state_dir`, then build again. Finished work is kept."
@@ -24,6 +25,8 @@ _CURES = {
 
 @contextlib.contextmanager
 def reporting_failures() -> Iterator[None]:
+    secrets.note_environment()
+    _replace_closed_streams()
     try:
         with _signals_as_interrupts():
             yield
@@ -57,6 +60,13 @@ def stopping_with_frontend() -> Iterator[None]:
         yield
     finally:
         finished.set()
+
+
+def _replace_closed_streams() -> None:
+    """Python has None for a stream that was closed at its start, as by `2>&-`."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
 
 
 @contextlib.contextmanager

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+
+from tfbackend.secrets import json_without_secrets, without_secrets
 
 _PLAIN_INTERVAL_SECONDS = 30
 _REDRAW_SECONDS = 0.5
@@ -21,8 +24,17 @@ _MAKE_ROOM = "\x1bD\x1b[A"  # Scrolls only when the cursor is on the last row, a
 def relay(text: str) -> None:
     # A killed frontend takes our output pipe with it, and cleaning up matters more than the message.
     with contextlib.suppress(OSError):
-        sys.stderr.write(text)
+        sys.stderr.write(without_secrets(text))
         sys.stderr.flush()
+
+
+def show(text: object) -> None:
+    """Print a command's answer."""
+    print(without_secrets(str(text)), flush=True)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(json_without_secrets(value), indent=2))
 
 
 def say(message: str) -> None:
@@ -36,7 +48,7 @@ def announce(message: str) -> None:
     if hidden_by_pip:
         with _terminal() as terminal:
             if terminal is not None:
-                _draw_above_spinner(terminal, f"tfbackend: {message}")
+                _draw_above_spinner(terminal, f"tfbackend: {without_secrets(message)}")
 
 
 def warn(message: str) -> None:

@@ -7,12 +7,14 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from tfbackend.errors import BackendError
 
 MAX_TEXT_BYTES = 8 << 20
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 _PARTIAL = ".tfbackend-partial"
 
 
@@ -29,42 +31,52 @@ def read_text(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yield a scratch name, for a file or a folder, that becomes `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}{_PARTIAL}")
+def scratch_name(beside: Path) -> Iterator[Path]:
+    """A free name for a file or a folder, which is gone after the block."""
+    beside.parent.mkdir(parents=True, exist_ok=True)
+    scratch = beside.with_name(f".{beside.name}.{os.getpid()}{_PARTIAL}")
+    remove(scratch)  # Left by a killed process that had our number, as each in a container has.
     try:
         yield scratch
-        os.replace(scratch, path)
     finally:
         remove(scratch)
 
 
 @contextlib.contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a scratch name, for a file or a new folder, that becomes `path` only if the block succeeds."""
+    with scratch_name(path) as scratch:
+        yield scratch
+        os.replace(scratch, path)
+
+
+@contextlib.contextmanager
 def atomically_named(path: Path) -> Iterator[Path]:
     """Like `atomically`, for a writer that needs the file's real name: the scratch file has it, in a scratch folder."""
-    with atomically(path) as scratch:
-        folder = scratch.with_name(f".folder{scratch.name}")
+    with scratch_name(path) as folder:
         folder.mkdir()
-        try:
-            yield folder / path.name
-            os.replace(folder / path.name, scratch)
-        finally:
-            remove(folder)
+        yield folder / path.name
+        os.replace(folder / path.name, path)
 
 
 def is_partial(path: Path) -> bool:
     return path.name.endswith(_PARTIAL)
 
 
-def write_if_changed(path: Path, content: str | bytes, *, executable: bool = False) -> None:
+def writer_of(partial: Path) -> int | None:
+    """The number of the process that made a scratch file."""
+    number = partial.name.removesuffix(_PARTIAL).rpartition(".")[2]
+    return int(number) if number.isdecimal() else None
+
+
+def write_if_changed(path: Path, content: str | bytes, *, mode: int | None = None) -> None:
     data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
     if path.is_file() and path.read_bytes() == data:
         return
     with atomically(path) as scratch:
+        if mode:
+            scratch.touch(mode)
         scratch.write_bytes(data)
-        if executable:
-            scratch.chmod(0o755)
 
 
 def remove(path: Path) -> None:
@@ -105,6 +117,24 @@ def file_signature(path: str | Path) -> tuple[object, ...]:
     return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def files_signature(paths: Iterable[str | Path]) -> str:
+    """A value that changes whenever one of these files or folders does, or comes or goes."""
+    signatures = []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            signatures.append(file_signature(path))
+    return short_hash(signatures)
+
+
+def last_changed(path: str | Path) -> float:
+    """When a file last changed here. Its modification time may be that of an archive. A missing one changed now."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return time.time()
+    return status.st_mtime if os.name == "nt" else status.st_ctime  # On Windows the latter is its creation.
+
+
 def short_hash(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "surrogateescape")).hexdigest()[:16]
 
@@ -112,7 +142,7 @@ def short_hash(*parts: object) -> str:
 def stays_inside(member: str) -> bool:
     """Whether an archive member lands inside the folder it is unpacked into, on every system."""
     windows = PureWindowsPath(member)
-    return not (windows.anchor or PurePosixPath(member).is_absolute() or ".." in windows.parts)
+    return not ("\0" in member or windows.anchor or PurePosixPath(member).is_absolute() or ".." in windows.parts)
 
 
 def check_writable(folder: Path) -> None:

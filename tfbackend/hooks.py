@@ -48,9 +48,12 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 
 def build_wheel(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
     from tfbackend.products.wheel.build import make_wheel
+    from tfbackend.products.wheel.uv_cache import have_uv_ask_again
 
     with _job(config_settings, metadata_directory) as job:
-        return make_wheel(job, Path(wheel_directory)).name
+        name = make_wheel(job, Path(wheel_directory)).name
+        have_uv_ask_again(job.checkout)
+        return name
 
 
 def build_editable(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:

@@ -76,9 +76,17 @@ def require(
 
 
 def stream(
-    command: Command, on_line: Callable[[str], None], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    command: Command,
+    on_line: Callable[[str], None],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    scratch: Path | None = None,
 ) -> int:
-    """Run a long program, handing over each line. However this process ends, the program is asked to stop."""
+    """Run a long program, handing over each line.
+
+    If this process is killed meanwhile, the program is still asked to stop, and its `scratch` folder is deleted.
+    """
     # In a group of its own, the program hears each interrupt exactly once: from us.
     if sys.platform == "win32":
         flags, session = subprocess.CREATE_NEW_PROCESS_GROUP, False
@@ -97,7 +105,7 @@ def stream(
             creationflags=flags,
             start_new_session=session,
         ) as child,
-        _interrupted_if_we_die(child.pid),
+        _cleaning_up_if_we_die(child.pid, scratch),
     ):
         assert child.stdout is not None
         try:
@@ -130,15 +138,16 @@ def _signal_group(child: subprocess.Popen[str], *, forcibly: bool) -> None:
 
 
 @contextlib.contextmanager
-def _interrupted_if_we_die(group: int) -> Iterator[None]:
-    """Interrupt a process group even if this process is killed, as frontends do soon after Ctrl-C.
+def _cleaning_up_if_we_die(group: int, scratch: Path | None) -> Iterator[None]:
+    """Interrupt a process group and delete a folder even if this process is killed, as frontends do after Ctrl-C.
 
-    A tiny shell waits for a line from us. If the pipe closes without one, it sends the signal.
+    A tiny shell waits for a line from us. If the pipe closes without one, it does both.
     """
     if os.name == "nt":
         yield
         return
-    watch = ["/bin/sh", "-c", 'read -r done || kill -s INT -- "-$0"', str(group)]
+    script = 'read -r done || { kill -s INT -- "-$0"; rm -rf -- "$@"; }'
+    watch = ["/bin/sh", "-c", script, str(group), *([str(scratch)] if scratch else [])]
     silent = subprocess.DEVNULL
     guard = subprocess.Popen(watch, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True)
     try:

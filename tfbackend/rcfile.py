@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,10 +19,8 @@ MAX_ENTRIES = 50_000
 _Entry = TypeVar("_Entry")
 
 _PLAIN = re.compile(r"[\w@%+=:,./*-]+", re.ASCII)
-# A backslash escapes inside both kinds of quotes, and a quote that is never closed runs to the end of the line.
-_WORD = re.compile(r"""(?:\\.?|"(?:\\.?|[^"\\])*"?|'(?:\\.?|[^'\\])*'?|[^ \t\r"'\\#])+|#.*""")
-_PIECE = re.compile(r"""\\(.?)|"((?:\\.?|[^"\\])*)"?|'((?:\\.?|[^'\\])*)'?""")
-_ESCAPE = re.compile(r"\\(.?)")
+_SPACES = " \t\r"
+_TOKEN = re.compile(r"""\\.?|[ \t\r"'#]|[^ \t\r"'\\#]+""")  # An escape, a character with a meaning, or a run of others.
 _VALUE_MAY_BE_A_FLAG = re.compile(r"--\w*(opt|_filters|_args|_arg)")
 _LONG_FORMS = {"-c": "--compilation_mode", "-j": "--jobs"}
 
@@ -42,14 +42,40 @@ def quote(word: str) -> str:
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
+def render(line: Line) -> str:
+    return " ".join(map(quote, (line.scope, *line.words)))
+
+
 def split(line: str) -> list[str]:
-    words = (_PIECE.sub(_unquote, word) for word in _WORD.findall(line) if not word.startswith("#"))
-    return [word for word in words if word]
+    """A line's words. A backslash escapes inside both kinds of quotes, and an open quote runs to the line's end."""
+    if not re.search(r"""["'\\]""", line):
+        return re.findall(f"[^{_SPACES}]+", line.partition("#")[0])
+    words = []
+    word = io.StringIO()
+    open_quote = ""
+    for found in _TOKEN.finditer(line):
+        token = found[0]
+        if token.startswith("\\"):
+            word.write(token[1:])
+        elif token == open_quote:
+            open_quote = ""
+        elif open_quote:
+            word.write(token)
+        elif token in ('"', "'"):
+            open_quote = token
+        elif token == "#":
+            break
+        elif token in _SPACES:
+            words.append(word.getvalue())
+            word = io.StringIO()
+        else:
+            word.write(token)
+    return [word for word in (*words, word.getvalue()) if word]
 
 
 def parse(text: str) -> list[Line]:
-    rows = map(split, text.replace("\\\n", "").split("\n"))
-    return [Line(words[0], tuple(words[1:])) for words in rows if words]
+    rows = (split(row[0]) for row in re.finditer(r"[^\n]+", text.replace("\\\n", "")))
+    return _bounded(Line(words[0], tuple(words[1:])) for words in rows if words)
 
 
 def imported(line: Line, workspace: Path) -> Path | None:
@@ -61,8 +87,11 @@ def imported(line: Line, workspace: Path) -> Path | None:
 def read(path: Path, workspace: Path, generated: Path) -> list[Line]:
     """A file's lines with its imports in place, except that of `generated`."""
 
-    def walk(file: Path, parents: tuple[Path, ...]) -> Iterator[Line]:
-        if file.resolve() in parents or len(parents) > MAX_NESTING:
+    def walk(file: Path, parents: tuple[str, ...]) -> Iterator[Line]:
+        if "\0" in str(file):
+            raise BackendError(f"{parents[-1]} imports a file whose name holds a NUL.", "Mend that line.")
+        real = os.path.realpath(file)
+        if real in parents or len(parents) > MAX_NESTING:
             raise BackendError(
                 f"{file} imports itself, or imports nest more than {MAX_NESTING} deep.",
                 f"Remove the import from {parents[-1]}.",
@@ -74,7 +103,7 @@ def read(path: Path, workspace: Path, generated: Path) -> list[Line]:
                 continue
             yield line
             if other is not None:
-                yield from walk(other, (*parents, file.resolve()))
+                yield from walk(other, (*parents, real))
 
     return _bounded(walk(path, ()))
 
@@ -136,13 +165,6 @@ def _config_named_by(flag: str, system: str) -> str:
     if flag == "--enable_platform_specific_config":
         return system
     return flag.removeprefix("--config=") if flag.startswith("--config=") else ""
-
-
-def _unquote(piece: re.Match[str]) -> str:
-    escaped, double_quoted, single_quoted = piece.groups()
-    if escaped is not None:
-        return escaped
-    return _ESCAPE.sub(r"\1", double_quoted or single_quoted or "")
 
 
 def _bounded(entries: Iterator[_Entry]) -> list[_Entry]:

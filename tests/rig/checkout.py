@@ -130,12 +130,16 @@ class Checkout:
     def actions(self):
         return executed(self.log)
 
-    def compiled_with(self, wheel=None):
-        """What the extension in a wheel says about its own compile."""
+    def unpacked(self, wheel):
         folder = self.folder / "unpacked"
         remove(folder)
-        with zipfile.ZipFile(wheel or self.wheel) as archive:
+        with zipfile.ZipFile(wheel) as archive:
             archive.extractall(folder)
+        return folder
+
+    def compiled_with(self, wheel=None):
+        """What the extension in a wheel says about its own compile."""
+        folder = self.unpacked(wheel or self.wheel)
         report = "import json, minitf; print(json.dumps(minitf.build_options()))"
         return json.loads(tools.run(sys.executable, "-c", report, cwd=folder))
 

@@ -53,7 +53,7 @@ def run(*command, ok=True, timeout=900, **options):
 @shared
 def bazel(version):
     """The `bazel` that a user would have on PATH."""
-    store = WORK / "bazel"
+    store = (WORK / "bazel").resolve()
     found = find.stored(store / version) or download_bazel(version, Settings(), store)
     if prefix := conda.prefix_of(found):
         conda.refresh_dates(prefix)

@@ -16,9 +16,10 @@ _STORES = ("ac", "cas")
 _RECOUNT_SECONDS = 5
 
 
-def claim(folder: Path) -> None:
-    """Mark a new cache as ours. One that already has content belongs to whoever filled it."""
-    if not folder.exists() or not any(folder.iterdir()):
+def claim(folder: Path, *, is_default: bool = False) -> None:
+    """Mark a new cache as ours. One with content belongs to whoever filled it: by default, Bazel under our rc."""
+    allowed = {*_STORES, "tmp", "gc"} if is_default else set()
+    if {path.name for path in folder.glob("*")} <= allowed:
         write_if_changed(folder / _TAG, _TAG_TEXT)
 
 

@@ -15,8 +15,8 @@ from tfbackend.bazel import conda
 from tfbackend.bazel.find import NAME_ONE, PROGRAM, download_refusal
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, sha256
+from tfbackend.secrets import login_in, without_login
 from tfbackend.settings.model import Settings
-from tfbackend.settings.secrets import login_in, without_login
 from tfbackend.systems import this_architecture, this_system
 
 _RELEASES = "github.com/bazelbuild/bazel/releases/download"

@@ -32,6 +32,11 @@ class BazelFeatures(NamedTuple):
     def rules_see_action_env(self) -> bool:
         return self.version < (9,)
 
+    @property
+    def has_host_features(self) -> bool:
+        """Whether `--features` leaves out the build's own tools."""
+        return self.version >= (7,)
+
     # Downloads.
 
     @property
@@ -59,6 +64,17 @@ class BazelFeatures(NamedTuple):
 
     @property
     def leaves_cached_outputs_unfetched(self) -> bool:
+        return self.version >= (7,)
+
+    @property
+    def guard_flag(self) -> str:
+        """Keeps a result out of the caches if one of its inputs changed while it was being made."""
+        if self.version >= (8, 3):
+            return "--guard_against_concurrent_changes=full"
+        return "--experimental_guard_against_concurrent_changes"
+
+    @property
+    def keeps_lists_of_inputs_in_memory(self) -> bool:
         return self.version >= (7,)
 
     @property

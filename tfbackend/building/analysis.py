@@ -18,7 +18,7 @@ from tfbackend.building.obtain_bazel import ready_bazel
 from tfbackend.diagnose.explain import explain_text
 from tfbackend.errors import BackendError
 from tfbackend.plan.files import rc_outside
-from tfbackend.settings.secrets import without_secrets
+from tfbackend.secrets import without_secrets
 from tfbackend.state.locks import checkout_lock
 
 _QUIET_AND_LOCAL = ("--color=no", "--curses=no", "--remote_cache=", "--remote_executor=")

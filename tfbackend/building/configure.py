@@ -6,11 +6,13 @@ from pathlib import Path
 
 from tfbackend.bazel import disk_cache
 from tfbackend.errors import BackendError
-from tfbackend.files import write_if_changed
+from tfbackend.files import PRIVATE_FOLDER, atomically, write_if_changed
+from tfbackend.formats import NewerFormat
 from tfbackend.host.tools import keep_tools
 from tfbackend.plan.downloads import trust_store
+from tfbackend.plan.environment import TOOLS_LINK, reaches_tools_by_link
 from tfbackend.plan.model import Plan
-from tfbackend.plan.options import is_generated
+from tfbackend.plan.options import FORMAT, format_of, is_generated
 from tfbackend.plan.python import build_venv
 from tfbackend.tree.model import Tree
 
@@ -22,6 +24,8 @@ def has_foreign_rc(tree: Tree) -> bool:
 
 def refusal_to_overwrite(plan: Plan) -> BackendError | None:
     tree = plan.facts.tree
+    if plan.rc.path.is_file() and format_of(plan.rc.path.read_bytes()) > FORMAT:
+        return NewerFormat(plan.rc.path)
     if plan.rc.path == tree.generated_rc and has_foreign_rc(tree):
         return BackendError(
             f"{plan.rc.path} was written by ./configure or by hand, and tfbackend will not overwrite it.",
@@ -43,8 +47,14 @@ def prepare(plan: Plan, checkout: Path) -> None:
     python = facts.host.python.executable
     facts.state.create()
     keep_tools(facts.host.tool_folders, checkout, facts.state, python)
+    if plan.output_base and reaches_tools_by_link(facts):
+        with atomically(plan.output_base / TOOLS_LINK) as scratch:
+            scratch.symlink_to(facts.state.tools)
+    if plan.output_base and facts.tree.rc_holds_secret:  # Bazel's own logs, which are there, repeat every option.
+        plan.output_base.mkdir(parents=True, exist_ok=True)
+        plan.output_base.chmod(PRIVATE_FOLDER)
     if plan.disk_cache:
-        disk_cache.claim(plan.disk_cache)
+        disk_cache.claim(plan.disk_cache, is_default=plan.disk_cache == facts.state.disk_cache)
     if facts.settings.ca_certificates and (store := trust_store(facts)):
         from tfbackend.bazel.trust import write_trust_store
 
@@ -54,4 +64,4 @@ def prepare(plan: Plan, checkout: Path) -> None:
 
         ensure_venv(folder, python, facts.settings, facts.tree.build_packages)
     for helper in plan.helpers:
-        write_if_changed(helper.path, helper.text, executable=helper.executable)
+        write_if_changed(helper.path, helper.text, mode=helper.mode)

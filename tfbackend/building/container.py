@@ -63,7 +63,7 @@ def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Pat
     """Run a command of ours that builds, and relay its output. `folders` are those that it writes to."""
 
     def describe() -> str:
-        running = (record for record in read_records(job.state) if record["state"] == "running")
+        running = (record for record in read_records(job.state, skip_newer=True) if record["state"] == "running")
         return f"in {job.settings.container}: {next(running, {}).get('progress', 'starting')}"
 
     with (

@@ -13,8 +13,9 @@ from tfbackend.bazel.action_graph import Compile
 from tfbackend.building.analysis import Analysis, analyse
 from tfbackend.building.history import History, PastBuild
 from tfbackend.building.job import Job
+from tfbackend.files import last_changed
 from tfbackend.plan.facts import Facts
-from tfbackend.tree.changes import all_changes, is_build_file, last_changed, take_snapshot
+from tfbackend.tree.changes import all_changes, is_build_file, take_snapshot
 from tfbackend.tree.listing import head_commit
 
 NOT_COUNTED = (

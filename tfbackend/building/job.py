@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.bazel.find import DEFAULT_VERSION, Bazel, find_bazel, is_exact
+from tfbackend.building.contents import measure_contents
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
 from tfbackend.host.detect import detect_host
@@ -72,7 +73,7 @@ class Job:
 
     @cached_property
     def probes(self) -> Probes:
-        return Probes(self.state.generated / f"probes-{short_hash(this_machine())}.json")
+        return Probes(self.state.generated / f"answers-1-{short_hash(this_machine())}")
 
     @cached_property
     def bazel(self) -> Bazel | None:
@@ -92,10 +93,11 @@ class Job:
             packages=self.tree.build_packages,
         )
         bazel = BazelFeatures(self._bazel_version())
-        return make_plan(Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today))
+        facts = Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today)
+        return make_plan(facts._replace(host=host._replace(contents=measure_contents(facts, self.probes))))
 
     def look_again(self) -> None:
-        """Forget the facts after waiting for another build, which held memory and may have downloaded Bazel."""
+        """Forget the facts that another build may have changed, by holding memory or by downloading Bazel."""
         for name in ("plan", "bazel"):
             vars(self).pop(name, None)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tfbackend import console
 from tfbackend.plan import remote
 from tfbackend.plan.model import Plan
-from tfbackend.settings.secrets import without_login
+from tfbackend.secrets import without_login
 
 if TYPE_CHECKING:
     from tfbackend.diagnose.explain import Cause, Explanation

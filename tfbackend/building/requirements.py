@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tfbackend.building.job import Job
-from tfbackend.host.tools import locate_tools, on_users_path
+from tfbackend.host.tools import locate_needed, on_users_path
 
 AUDITWHEEL = "auditwheel>=6.4"
 PATCHELF = "patchelf"
@@ -17,7 +17,7 @@ def build_requirements(job: Job) -> list[str]:
         return []
     if job.settings.repair:
         return [AUDITWHEEL] if find_patchelf() else [AUDITWHEEL, PATCHELF]
-    folders = locate_tools((), job.programs, job.checkout, job.state, sys.executable)
+    folders = locate_needed(job.programs, job.checkout, job.state, sys.executable)
     patchelf_is_missing = PATCHELF in folders and not folders[PATCHELF]
     return [PATCHELF] if patchelf_is_missing else []
 

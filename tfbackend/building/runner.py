@@ -15,9 +15,11 @@ from tfbackend.bazel.progress import Progress
 from tfbackend.building.dist_wheels import wheels_set_aside
 from tfbackend.building.history import History
 from tfbackend.building.recovery import Recovery
+from tfbackend.building.staleness import Staleness
 from tfbackend.errors import BackendError
 from tfbackend.plan.model import Plan
-from tfbackend.settings.secrets import without_secrets
+from tfbackend.secrets import without_secrets
+from tfbackend.state.probes import Probes
 from tfbackend.state.records import ATTEMPT, Record
 
 if TYPE_CHECKING:
@@ -38,17 +40,21 @@ def build_command(plan: Plan, bazel: Sequence[str], targets: Sequence[str], flag
 
 
 class Runner:
-    def __init__(self, plan: Plan, bazel: Bazel, record: Record, progress: Progress, commit: str | None) -> None:
+    def __init__(
+        self, plan: Plan, bazel: Bazel, record: Record, progress: Progress, probes: Probes, commit: str | None
+    ) -> None:
         self.plan = plan
         self.bazel = bazel
         self.record = record
         self.progress = progress
+        self._probes = probes
         self._commit = commit
         self._notices = dict(_NOTICES)
 
     def build(self, targets: Sequence[str], *flags: str) -> Built:
         """Build these targets, as one of the checkout's history of builds."""
-        with History(self.plan).following(targets, self._commit):
+        staleness = Staleness(self.plan, self._probes)
+        with History(self.plan).following(targets, self._commit), staleness.watching(self.progress):
             return self.run(targets, *flags)
 
     def run(self, targets: Sequence[str], *flags: str, startup: Sequence[str] = ()) -> Built:
@@ -59,7 +65,7 @@ class Runner:
         with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch, wheels_set_aside(self.plan.facts.tree):
             events = Path(scratch, "events.json")
             reporting = [*REPORTING, f"--build_event_json_file={events}"]
-            while code := self._bazel(startup, targets, [*reporting, *flags, *recovery.flags]):
+            while code := self._bazel(startup, targets, [*reporting, *flags, *recovery.flags], Path(scratch)):
                 explanation = self._explain()
                 if not recovery.try_again(code, explanation):
                     raise self._failure(f"Bazel failed with exit code {code}.", explanation)
@@ -78,13 +84,13 @@ class Runner:
         if self.plan.native:
             console.warn("It is built for this CPU, and may stop with an illegal instruction on another.")
 
-    def _bazel(self, startup: Sequence[str], targets: Sequence[str], flags: Sequence[str]) -> int:
+    def _bazel(self, startup: Sequence[str], targets: Sequence[str], flags: Sequence[str], scratch: Path) -> int:
         plan = self.plan
         command = build_command(plan, [*self.bazel.command, *startup], targets, flags)
         code = None
         self.progress.begin("starting Bazel")
         try:
-            code = self._stream(command, plan.facts.tree.root, plan.environment | self.bazel.environment)
+            code = self._stream(command, plan.facts.tree.root, plan.environment | self.bazel.environment, scratch)
         finally:
             if code not in _FINISHED_IN_ORDER and plan.output_base:
                 from tfbackend.bazel.server import kill_orphaned_actions
@@ -92,7 +98,7 @@ class Runner:
                 kill_orphaned_actions(plan.output_base)
         return code
 
-    def _stream(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> int:
+    def _stream(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], scratch: Path | None = None) -> int:
         with self.record.log.open("a", buffering=1, encoding="utf-8", errors="replace") as log:
 
             def on_line(line: str) -> None:
@@ -104,7 +110,7 @@ class Runner:
                 self._announce_once(line)
 
             on_line(f"{ATTEMPT}{shlex.join(command)}\n")
-            return process.stream(command, on_line, cwd=cwd, env=env)
+            return process.stream(command, on_line, cwd=cwd, env=env, scratch=scratch)
 
     def _announce_once(self, line: str) -> None:
         for start in list(self._notices):

@@ -14,6 +14,7 @@ from tfbackend.building.configure import configure, refusal_to_overwrite
 from tfbackend.building.job import Job
 from tfbackend.building.obtain_bazel import ready_bazel
 from tfbackend.building.runner import Runner
+from tfbackend.building.staleness import Staleness
 from tfbackend.diagnose import preflight
 from tfbackend.diagnose.findings import Finding, Subject
 from tfbackend.files import remove
@@ -36,7 +37,8 @@ def build_session(job: Job, title: str) -> Iterator[Runner]:
     """Get ready to run Bazel, and record what happens in the block. `title` says what is being built."""
     preflight.enforce(findings(job))
     with machine_lock(job.state) as waited, checkout_lock(job.tree.root) as waited_here:
-        if waited or waited_here:
+        settled = Staleness(job.plan, job.probes).settle_last_build()
+        if waited or waited_here or settled:
             job.look_again()
         plan = job.plan
         progress = Progress()
@@ -55,7 +57,7 @@ def build_session(job: Job, title: str) -> Iterator[Runner]:
                     bazel = ready_bazel(job)
                     configure(plan, job.checkout)
                     job.probes.save()
-                    yield Runner(plan, bazel, record, progress, commit)
+                    yield Runner(plan, bazel, record, progress, job.probes, commit)
             finally:
                 record.update(actions_run=progress.executed, cache_hits=progress.cache_hits)
                 _tidy(plan, progress)

@@ -6,13 +6,17 @@ import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from tfbackend import console
 from tfbackend.bazel import disk_cache, server
-from tfbackend.files import entries_below, is_partial, remove
+from tfbackend.files import entries_below, is_partial, remove, writer_of
 from tfbackend.plan import caches
 from tfbackend.settings.model import Settings
-from tfbackend.state.layout import State
-from tfbackend.state.locks import machine_lock
+from tfbackend.state.layout import State, ours_in
+from tfbackend.state.locks import machine_lock, prebuilt_lock
+from tfbackend.state.records import delete_records
+from tfbackend.state.rescued import rescue
 
 
 class Stored(NamedTuple):
@@ -30,18 +34,29 @@ def list_stored(settings: Settings, state: State) -> list[Stored]:
 
 def prune(settings: Settings, state: State, *, everything: bool) -> None:
     """Free what no checkout uses, or `everything` but rescued wheels, copied tools and small generated files."""
-    with machine_lock(state):
+    with machine_lock(state), prebuilt_lock(state):
         _prune_outputs(state, everything=everything)
+        if state.disk_cache.exists():
+            disk_cache.claim(state.disk_cache, is_default=True)
         for folder in _disk_caches(settings, state):
             disk_cache.trim(folder, 0 if everything else settings.disk_cache_size << 20)
-        for wheel in state.containers.glob("*/*/rescued/*.whl"):
-            state.rescued.mkdir(exist_ok=True)
-            wheel.replace(state.rescued / wheel.name)
-        for path in _unfinished_files(state):
+        for wheel in list(state.containers.glob("*/*/rescued/**/*.whl")):
+            rescue(wheel, state)
+            wheel.unlink()
+        for path in _abandoned_files(state):
             remove(path)
         if everything and not any(map(server.is_busy, _output_bases(state))):
-            for path in [*_replaceable(state).values(), state.builds]:
-                remove(path)
+            delete_records(state, keep=0)
+            for folder in _replaceable(state).values():
+                _empty(folder)
+
+
+def _empty(folder: Path) -> None:
+    """Delete what is ours in a folder, and the folder too if that was all."""
+    for path in ours_in(folder):
+        remove(path)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def _prune_outputs(state: State, *, everything: bool) -> None:
@@ -55,9 +70,14 @@ def _prune_outputs(state: State, *, everything: bool) -> None:
             remove(base)
 
 
-def _unfinished_files(state: State) -> list[Path]:
+def _abandoned_files(state: State) -> list[Path]:
     """What was being written when a process was killed."""
-    return [path for pattern in ("*", "*/*", "bazel/*/*") for path in state.root.glob(pattern) if is_partial(path)]
+    paths = (path for pattern in ("*", "*/*", "bazel/*/*", "prebuilt/*/*") for path in state.root.glob(pattern))
+    return [path for path in paths if is_partial(path) and not _is_running(writer_of(path))]
+
+
+def _is_running(process: int | None) -> bool:
+    return process is not None and process in psutil.pids()
 
 
 def _replaceable(state: State) -> dict[str, Path]:
@@ -79,7 +99,11 @@ def _disk_caches(settings: Settings, state: State) -> list[Path]:
 
 def _output_bases(state: State) -> list[Path]:
     folders = [folder for folder in sorted(state.outputs.glob("*")) if not folder.is_symlink()]
-    return [folder for folder in folders if (folder / "server").is_dir() or _workspace(folder)]
+    return [folder for folder in folders if _is_output_base(folder)]
+
+
+def _is_output_base(folder: Path) -> bool:
+    return bool(_workspace(folder)) or ((folder / "server").is_dir() and (folder / "lock").is_file())
 
 
 def _workspace(output_base: Path) -> Path | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tfbackend import console
 from tfbackend.cli.arguments import add_goal
 from tfbackend.cli.context import job_and_goal
 from tfbackend.products.goals import Destinations
@@ -23,4 +24,4 @@ def run(arguments: Namespace) -> None:
     job, goal = job_and_goal(arguments)
     prefix = arguments.prefix.resolve() if arguments.prefix else None
     if result := goal.build(job, Destinations(arguments.out.resolve(), prefix)):
-        print(result)
+        console.show(result)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from argparse import ArgumentParser, Namespace
 
+from tfbackend import console
 from tfbackend.building import storage
 from tfbackend.cli.arguments import add_json
 from tfbackend.cli.context import settings_and_state
-from tfbackend.console import size
 from tfbackend.errors import BackendError
 
 
@@ -30,9 +29,9 @@ def run(arguments: Namespace) -> None:
         stored = storage.list_stored(settings, state)
     total = sum(item.bytes for item in stored)
     if arguments.json:
-        print(json.dumps({"stored": [item._asdict() for item in stored], "bytes": total}, indent=2))
+        console.show_json({"stored": [item._asdict() for item in stored], "bytes": total})
         return
     for item in stored:
-        print(f"{size(item.bytes):>9}  {item.what}: {item.path}")
-    freed = f", after freeing {size(before - total)}" if arguments.action else ""
-    print(f"{size(total):>9}  in all{freed}")
+        console.show(f"{console.size(item.bytes):>9}  {item.what}: {item.path}")
+    freed = f", after freeing {console.size(before - total)}" if arguments.action else ""
+    console.show(f"{console.size(total):>9}  in all{freed}")

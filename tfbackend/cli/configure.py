@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from argparse import ArgumentParser, Namespace
 
+from tfbackend import console
 from tfbackend.building.configure import configure
 from tfbackend.cli.arguments import add_goal
 from tfbackend.cli.context import job_and_goal, repeat_in_container
@@ -24,7 +25,7 @@ def run(arguments: Namespace) -> int | None:
         configure(job.plan, job.checkout)
         job.probes.save()
     rc = job.plan.rc
-    print(f"Wrote {rc.path}")
+    console.show(f"Wrote {rc.path}")
     if rc.startup:
-        print(f"Bazel reads it when started as: bazel {shlex.join(rc.startup)} build ...")
+        console.show(f"Bazel reads it when started as: bazel {shlex.join(rc.startup)} build ...")
     return None

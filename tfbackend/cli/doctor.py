@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from argparse import ArgumentParser, Namespace
 
+from tfbackend import console
 from tfbackend.building.session import findings
 from tfbackend.cli.arguments import add_goal, add_json
 from tfbackend.cli.context import job_and_goal, repeat_in_container
@@ -23,10 +23,10 @@ def run(arguments: Namespace) -> int:
     found = findings(job)
     healthy = all(finding.level != "error" for finding in found)
     if arguments.json:
-        print(json.dumps({"ok": healthy, "findings": [finding._asdict() for finding in found]}, indent=2))
+        console.show_json({"ok": healthy, "findings": [finding._asdict() for finding in found]})
     else:
         for finding in found:
-            print(f"{finding.level:8}{finding.check:10}{finding.message}")
+            console.show(f"{finding.level:8}{finding.check:10}{finding.message}")
             if finding.fix:
-                print(f"{'':18}Fix: {finding.fix}")
+                console.show(f"{'':18}Fix: {finding.fix}")
     return 0 if healthy else 1

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tfbackend import console
 from tfbackend.cli.arguments import add_json
 from tfbackend.cli.context import settings_and_state
 from tfbackend.diagnose.explain import explain, explain_file
@@ -35,9 +35,9 @@ def run(arguments: Namespace) -> None:
         explanation = explain_file(_last_log(state))
     if arguments.json:
         causes = [{"kind": cause.kind, "evidence": cause.evidence, "fix": cause.fix} for cause in explanation.causes]
-        print(json.dumps({"causes": causes, "first_error": explanation.first_error or None}, indent=2))
+        console.show_json({"causes": causes, "first_error": explanation.first_error or None})
     else:
-        print(explanation)
+        console.show(explanation)
 
 
 def _named_log(name: str) -> Path:

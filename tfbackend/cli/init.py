@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tfbackend import console
 from tfbackend.errors import BackendError
 from tfbackend.products.pyproject.edit import initialise
 
@@ -20,5 +21,5 @@ def run(arguments: Namespace) -> None:
     """
     if arguments.config:
         raise BackendError("`init` does not store settings from -C.", "Run it without, then edit [tool.tfbuild].")
-    print(*initialise(Path.cwd(), vendored=arguments.vendor), sep="\n")
-    print("Next: `tfbackend doctor`, then `pip install .`")
+    console.show("\n".join(initialise(Path.cwd(), vendored=arguments.vendor)))
+    console.show("Next: `tfbackend doctor`, then `pip install .`")

@@ -7,6 +7,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from tfbackend import console
 from tfbackend.building.cost import NOT_COUNTED, Cost, estimate
 from tfbackend.building.runner import build_command
 from tfbackend.cli.arguments import add_goal, add_json
@@ -30,7 +31,7 @@ def run(arguments: Namespace) -> int | None:
     command = build_command(plan, [job.settings.bazel or "bazel"], targets)
     cost = estimate(job, targets) if arguments.cost else None
     if arguments.json:
-        print(json.dumps(_report(plan, command, cost), indent=2))
+        console.show_json(_report(plan, command, cost))
         return None
     _print_plan(plan, command)
     if cost:
@@ -57,17 +58,17 @@ def _report(plan: Plan, command: list[str], cost: Cost | None) -> dict[str, Any]
 def _print_plan(plan: Plan, command: list[str]) -> None:
     settings = plan.facts.settings
     shown = settings.shown()
-    print(f"Wheel:    {plan.wheel or 'not known before a build'}")
-    print(f"Compiler: {'hermetic' if plan.toolchain.hermetic else plan.toolchain.compiler or 'none found'}")
-    print(f"Command:  {shlex.join(command)}")
-    print("Settings:" if shown else "Settings: all at their defaults")
+    console.show(f"Wheel:    {plan.wheel or 'not known before a build'}")
+    console.show(f"Compiler: {'hermetic' if plan.toolchain.hermetic else plan.toolchain.compiler or 'none found'}")
+    console.show(f"Command:  {shlex.join(command)}")
+    console.show("Settings:" if shown else "Settings: all at their defaults")
     for name, value in shown.items():
-        print(f"  {name} = {json.dumps(value)}  (from {settings.origins[name]})")
-    print(f"\n{plan.rc.path}:\n{plan.rc_text}", end="")
+        console.show(f"  {name} = {json.dumps(value)}  (from {settings.origins[name]})")
+    console.show(f"\n{plan.rc.path}:\n{plan.rc_text.rstrip()}")
 
 
 def _print_cost(cost: Cost) -> None:
-    print(f"\nCost: {cost.to_run:,} of {cost.compiles:,} compiles would run.")
+    console.show(f"\nCost: {cost.to_run:,} of {cost.compiles:,} compiles would run.")
     for reason in cost.because:
-        print(f"  - {reason}")
-    print(NOT_COUNTED)
+        console.show(f"  - {reason}")
+    console.show(NOT_COUNTED)

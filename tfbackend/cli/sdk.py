@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tfbackend import console
 from tfbackend.products.sdk.build import sdk_from_wheel
 
 
@@ -16,6 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     """Lay out a wheel's headers and libraries for C and C++, with CMake and pkg-config files."""
     sdk_from_wheel(arguments.wheel, arguments.prefix)
-    print(
+    console.show(
         f"Wrote {arguments.prefix}. Give it to CMake as CMAKE_PREFIX_PATH, or put its lib/pkgconfig on PKG_CONFIG_PATH."
     )

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import time
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from tfbackend import console
 from tfbackend.cli.arguments import add_json
 from tfbackend.cli.context import settings_and_state
-from tfbackend.console import duration
 from tfbackend.state.records import read_records
 
 
@@ -22,21 +21,21 @@ def run(arguments: Namespace) -> None:
     _, state = settings_and_state(arguments)
     record = next(read_records(state), None)
     if arguments.json:
-        print(json.dumps(record, indent=2))
+        console.show_json(record)
     elif record is None:
-        print("No build has run yet.")
+        console.show("No build has run yet.")
     else:
         _print_record(record)
 
 
 def _print_record(record: dict[str, Any]) -> None:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(record["started"]))
-    print(f"{record['state']}: {record['goal']}")
-    print(f"Checkout: {record['checkout']}")
-    print(f"Started:  {started}")
+    console.show(f"{record['state']}: {record['goal']}")
+    console.show(f"Checkout: {record['checkout']}")
+    console.show(f"Started:  {started}")
     if record["state"] == "running":
-        print(f"Progress: {record.get('progress', 'preparing')}")
+        console.show(f"Progress: {record.get('progress', 'preparing')}")
     else:
         counts = f"{record.get('actions_run', 0):,} actions run, {record.get('cache_hits', 0):,} cache hits"
-        print(f"Took:     {duration(record['updated'] - record['started'])}, {counts}")
-    print(record.get("error") or f"Log:      {record['log']}")
+        console.show(f"Took:     {console.duration(record['updated'] - record['started'])}, {counts}")
+    console.show(record.get("error") or f"Log:      {record['log']}")

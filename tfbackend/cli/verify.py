@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tfbackend import console
 from tfbackend.cli.context import settings_and_state
 from tfbackend.products.wheel.verify import verify
 
@@ -17,4 +18,4 @@ def run(arguments: Namespace) -> None:
     """Check a wheel's RECORD, install it in a clean environment, import it and compute something."""
     settings, state = settings_and_state(arguments)
     for finding in verify(arguments.wheel, settings, state):
-        print(finding, flush=True)
+        console.show(finding)

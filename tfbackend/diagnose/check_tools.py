@@ -22,7 +22,7 @@ from tfbackend.versions import dotted, numbers
 
 _WHEN_THERE_IS_NO_PATH = ("/bin", "/usr/bin")
 _LIBTPU = "tensorflow/lib/libtpu.so"
-_HEADER_QUERY = "import os, sysconfig; assert os.path.exists(os.path.join(sysconfig.get_path('include'), 'Python.h'))"
+_QUERY = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
 def check_bazel(subject: Subject) -> Iterator[Finding]:
@@ -66,7 +66,8 @@ def check_python(subject: Subject) -> Iterator[Finding]:
 
 
 def _has_headers(python: str, probes: Probes) -> bool:
-    return bool(probes.recall(("headers", python), lambda: process.capture([python, "-E", "-c", _HEADER_QUERY]).ok))
+    folder = probes.about_program(python, ("headers",), lambda: process.capture([python, "-E", "-c", _QUERY]).stdout)
+    return os.path.exists(os.path.join(folder.strip(), "Python.h"))
 
 
 def check_tools(subject: Subject) -> Iterator[Finding]:

@@ -5,20 +5,24 @@ from __future__ import annotations
 import functools
 import io
 import re
+import shlex
 import string
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tfbackend.about import PACKAGE
+from tfbackend.errors import BackendError
 from tfbackend.settings.pyproject import parse_toml
 from tfbackend.state.records import ATTEMPT
 
 _BLOCK = 1 << 20
+_LONGEST_LINE = 1 << 14
 _WIDEST = 400
 _KEPT_START = 80
 _MOST_LINES = 4
 _ERROR_CONTEXT = 8
+_PACKED = {".gz": "gunzip -c", ".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat", ".zip": "unzip -p"}
 _ESCAPES = re.compile(r"(?:\x1b|\u241b|\^\[|\\x1b|\\033|\\u001b)\[[0-9;?]*[A-Za-z]|\[[0-9;]{1,12}m|\x00")
 _QUOTES = re.compile('[\u2018\u2019\u201c\u201d`"]')
 _ONLY_LETTERS = bytes(code if chr(code) in string.ascii_lowercase else 32 for code in range(256))
@@ -83,6 +87,9 @@ def signatures() -> list[Signature]:
 
 
 def explain_file(path: Path) -> Explanation:
+    if path.suffix.lower() in _PACKED:
+        unpack = f"{_PACKED[path.suffix.lower()]} {shlex.quote(str(path))}"
+        raise BackendError(f"{path} is compressed.", f"Run `{unpack} | tfbackend explain -`.")
     with path.open(encoding="utf-8", errors="replace") as log:
         return explain(log)
 
@@ -156,18 +163,27 @@ def _phrase(text: str) -> _Phrase:
 def _blocks(log: IO[str]) -> Iterator[str]:
     while block := log.read(_BLOCK):
         block += log.readline(_BLOCK)
-        yield "\n" + _ESCAPES.sub("", block)
+        yield "\n" + "\n".join(map(_folded, _ESCAPES.sub("", block).split("\n")))
+
+
+def _folded(line: str) -> str:
+    """A very long line as several, so that no search grows with its length. They overlap, to cut no phrase in two."""
+    if len(line) <= _LONGEST_LINE:
+        return line
+    starts = range(_LONGEST_LINE - 2 * _WIDEST, len(line), _LONGEST_LINE - 2 * _WIDEST)
+    rest = (f"{line[:_KEPT_START]} ... {line[start : start + _LONGEST_LINE]}" for start in starts)
+    return "\n".join([line[:_LONGEST_LINE], *rest])
 
 
 def _line_around(block: str, found: re.Match[str]) -> str:
     """The line that holds a match. Of a long one, its start and the part around the match."""
     start = block.rfind("\n", 0, found.start()) + 1
-    end = block.find("\n", found.end())
-    line = block[start:end] if end >= 0 else block[start:]
-    cut = found.start() - start - _WIDEST // 2
-    if cut > _KEPT_START and len(line) > _WIDEST:
-        line = f"{line[:_KEPT_START]} ... {line[cut:]}"
-    return line[: 2 * _WIDEST].strip()
+    near = found.start() - _WIDEST // 2
+    if near - start > _KEPT_START:
+        line = f"{block[start : start + _KEPT_START]} ... {block[near : near + 2 * _WIDEST]}"
+    else:
+        line = block[start : start + 2 * _WIDEST]
+    return line.partition("\n")[0][: 2 * _WIDEST].strip()
 
 
 def _keep(store: dict[int, list[str]], place: int, lines: Iterator[str]) -> None:

@@ -35,9 +35,9 @@ def attempt(
             failures.append(result)
         return [result.stdout] if result.ok else None  # In a list, since an empty answer would not be remembered.
 
-    answer = subject.probes.recall(
-        ("trial", toolchain, facts.host.cuda, program, command, environment, then_run_in), ask
-    )
+    contents = facts.host.contents
+    tools = (toolchain, contents.compiling, contents.linking, contents.others, facts.host.cuda)
+    answer = subject.probes.recall(("trial", *tools, program, command, environment, then_run_in), ask)
     return failures[0] if failures else process.Result(0, answer[0], "")
 
 

@@ -24,7 +24,9 @@ def detect_host(
     """The facts about this machine. Actions run `programs`, and import `packages` from the host's Python."""
     cpu = resources.cpu_description()
     interpreter = python.named_python(settings.python, root, packages) if settings.python else python.running_python()
-    folders = tools.locate_tools(settings.tools, programs, root, state, interpreter.executable)
+    named = tools.find_named(settings.tools, root, state)
+    folders = tools.locate_needed(programs, root, state, interpreter.executable)
+    folders |= {name: tools.folder_for_named(named[name], state) if name in named else None for name in settings.tools}
     if settings.compiler:
         found_compilers = compilers.named_compilers(settings.compiler, root, probes, cpu)
     else:
@@ -38,6 +40,7 @@ def detect_host(
         cpu=cpu,
         compilers=found_compilers,
         tool_folders=folders,
+        named_tools=named,
         certificates=_certificates(settings.ca_certificates) if settings.ca_certificates else "",
         environ=dict(os.environ),
     )

@@ -14,6 +14,7 @@ class Equipped(NamedTuple):
 
     executable: str
     site_packages: str
+    numpy: str = ""  # Its version. The build compiles against its headers.
 
 
 class Python(NamedTuple):
@@ -69,6 +70,15 @@ class Windows(NamedTuple):
     long_paths: bool = True
 
 
+class Contents(NamedTuple):
+    """Hashes of what the chosen toolchain is made of."""
+
+    compiling: str = ""
+    linking: str = ""
+    others: str = ""  # Of `tools`, a local GPU toolkit, and the other system headers that have changed.
+    standard_headers: tuple[str, ...] = ()  # Those that `compiling` covers.
+
+
 class Host(NamedTuple):
     system: str
     architecture: str
@@ -81,6 +91,8 @@ class Host(NamedTuple):
     amd_gpus: tuple[str, ...] = ()
     cuda: CudaToolkit | None = None
     tool_folders: Mapping[str, str | None] = MappingProxyType({})  # For tools outside the system's folders.
+    named_tools: Mapping[str, str] = MappingProxyType({})  # The program for each of `tools`.
+    contents: Contents = Contents()
     windows: Windows | None = None
     certificates: str = ""  # A hash of `ca_certificates`.
     environ: Mapping[str, str] = MappingProxyType({})

@@ -9,10 +9,14 @@ from pathlib import Path
 
 def find_program(name: str, root: Path) -> str | None:
     """The program for a name, which is looked up on PATH, or for a path, which starts at the checkout."""
-    if "/" in name or os.sep in name:
+    if is_path(name):
         name = os.path.normpath(root / os.path.expanduser(name))
     found = shutil.which(name)
     return os.path.abspath(found) if found else None
+
+
+def is_path(name: str) -> bool:
+    return "/" in name or os.sep in name
 
 
 def real_path(path: str) -> str:

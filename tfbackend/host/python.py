@@ -50,7 +50,9 @@ def named_python(name: str, root: Path, packages: Sequence[str]) -> Python:
             "Give the name or the path of one, or unset PYTHON_BIN_PATH if the value came from there.",
         ) from None
     has_packages = versions and all(each.specifier.contains(versions[each.name], prereleases=True) for each in wanted)
-    equipped = Equipped(Path(own).as_posix(), Path(site).as_posix()) if has_packages else None
+    equipped = None
+    if has_packages:
+        equipped = Equipped(Path(own).as_posix(), Path(site).as_posix(), versions.get("numpy", ""))
     return Python(_outside_venv(base, tuple(version)), tuple(version), flags, equipped)
 
 

@@ -46,6 +46,9 @@ def cache_options(facts: Facts) -> Iterator[Option]:
         yield Option(f"--max_idle_secs={_SDIST_IDLE_SECONDS}", "the sdist is about to be deleted", "startup")
     if folder := disk_cache(settings, state):
         yield Option(f"--disk_cache={folder.as_posix()}", "disk_cache")
+    yield Option(facts.bazel.guard_flag, "an edit during a build stays out of the caches")
+    if facts.bazel.keeps_lists_of_inputs_in_memory:
+        yield Option("--noexperimental_inmemory_dotd_files", "a changed system header is noticed")
     if facts.bazel.leaves_cached_outputs_unfetched:
         # The legacy script, the SDK and tests that are run by hand read them.
         yield Option("--remote_download_outputs=all", "outputs stay usable when a cache is pruned")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError
-from tfbackend.files import short_hash
+from tfbackend.files import PRIVATE_FILE, short_hash
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.files import PlannedFile
 from tfbackend.plan.options import Option, repo_env
-from tfbackend.settings.secrets import without_login
+from tfbackend.secrets import without_login
 from tfbackend.state.bundle import Bundle, offline_bundle
 
 _DEFAULT_REGISTRY = "https://bcr.bazel.build"
@@ -68,7 +68,7 @@ def downloader_rules(facts: Facts) -> PlannedFile | None:
     if not mirror:
         return None
     rules = f"rewrite (.*) {mirror.rstrip('/')}/$1\nrewrite (.*) $1\n"  # The mirror first, then the original.
-    return PlannedFile(facts.state.generated / f"mirror-{short_hash(rules)}.cfg", rules)
+    return PlannedFile(facts.state.generated / f"mirror-{short_hash(rules)}.cfg", rules, PRIVATE_FILE)
 
 
 def registry_block(facts: Facts) -> PlannedFile | None:

@@ -7,20 +7,23 @@ import re
 from collections.abc import Iterator, Mapping
 
 from tfbackend.bazel.features import BazelFeatures
+from tfbackend.errors import BackendError
 from tfbackend.host.model import Windows
 from tfbackend.host.tools import SYSTEM_PATH
 from tfbackend.plan import cuda, remote
+from tfbackend.plan.caches import output_base
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, repo_env
 from tfbackend.plan.python import build_python
 from tfbackend.plan.toolchain import Toolchain
 from tfbackend.process import without_frontend
+from tfbackend.secrets import is_secret_variable
 from tfbackend.settings.configure_variables import ALL_VARIABLES
-from tfbackend.settings.secrets import may_hold_login
 
 # Repository rules read these, so a leftover export would change the build behind the plan's back.
 _DECIDED_BY_THE_PLAN = re.compile(
-    r"(TFBUILD|HERMETIC|ML_WHEEL)_\w+|TF_PYTHON_VERSION|PYTHON_LIB_PATH|USE_PYWRAP_RULES|BAZEL_COMPILER|TEST_TMPDIR",
+    r"(TFBUILD|HERMETIC|ML_WHEEL)_\w+|TF_PYTHON_VERSION|PYTHON_LIB_PATH|USE_PYWRAP_RULES|BAZEL_COMPILER|TEST_TMPDIR"
+    r"|CPATH|C_INCLUDE_PATH|CPLUS_INCLUDE_PATH",
     re.IGNORECASE,
 )
 _ALREADY_PLANNED = ALL_VARIABLES | {"HERMETIC_PYTHON_VERSION", "HERMETIC_REQUIREMENTS_LOCK"}
@@ -30,6 +33,9 @@ _PIP_SOURCES = {
     *("PIP_TRUSTED_HOST", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_KEYRING_PROVIDER"),
     *("PIP_PROXY", "PIP_TIMEOUT", "PIP_DEFAULT_TIMEOUT", "PIP_RETRIES"),
 }
+_FLAGS_OF_BAZELS_TOOLCHAIN = ("BAZEL_CONLYOPTS", "BAZEL_COPTS", "BAZEL_CXXOPTS", "BAZEL_LINKLIBS", "BAZEL_LINKOPTS")
+TOOLS_LINK = "tfbackend/tools"  # In the output base, which is two folders above the execution root.
+_RUN_FROM_THE_EXECUTION_ROOT = {"patchelf", "python"}
 _PYPI = "pypi.org/simple"
 _SAME_KEYS = "the same keys from every shell"
 
@@ -37,8 +43,21 @@ _SAME_KEYS = "the same keys from every shell"
 def environment_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     if facts.bazel.needs_strict_action_env:
         yield Option("--incompatible_strict_action_env", _SAME_KEYS)
-    for name, value in action_variables(facts, toolchain).items():
+    variables = action_variables(facts, toolchain)
+    if reaches_tools_by_link(facts):
+        folders = action_path(facts, toolchain)
+        kept = facts.state.tools.as_posix()
+        variables["PATH"] = ":".join(f"../../{TOOLS_LINK}" if folder == kept else folder for folder in folders)
+    for name, value in variables.items():
         yield from for_all_actions(facts.bazel, name, value, _SAME_KEYS)
+
+
+def reaches_tools_by_link(facts: Facts) -> bool:
+    """Whether actions find our copies of tools from their own folder, so that no key names the state folder."""
+    kept = {name for name, folder in facts.host.tool_folders.items() if folder == facts.state.tools.as_posix()}
+    if not kept or not kept <= _RUN_FROM_THE_EXECUTION_ROOT or output_base(facts) is None:
+        return False
+    return facts.requested().values("spawn_strategy")[-1:] in (["local"], ["standalone"])
 
 
 def for_all_actions(bazel: BazelFeatures, name: str, value: str, reason: str) -> Iterator[Option]:
@@ -48,12 +67,16 @@ def for_all_actions(bazel: BazelFeatures, name: str, value: str, reason: str) ->
         yield Option(f"--host_action_env={name}={value}", reason)
 
 
-def exported_options(environ: Mapping[str, str]) -> Iterator[Option]:
-    """The HERMETIC_ variables that no setting stands for, put into the rc so that Bazel typed by hand has them too."""
+def exported_options(environ: Mapping[str, str], toolchain: Toolchain) -> Iterator[Option]:
+    """The variables that rules read and no setting stands for. In the rc, the plan and Bazel typed by hand see them."""
     for name, value in sorted(environ.items()):
-        is_wanted = name.startswith("HERMETIC_") and name not in _ALREADY_PLANNED
-        if is_wanted and value and not may_hold_login(value):
+        is_wanted = _is_for_hermetic_rules(name) or (name in _FLAGS_OF_BAZELS_TOOLCHAIN and not toolchain.hermetic)
+        if is_wanted and value and not is_secret_variable(name, value):
             yield repo_env(name, value, f"the variable {name}")
+
+
+def _is_for_hermetic_rules(name: str) -> bool:
+    return name.startswith("HERMETIC_") and name not in _ALREADY_PLANNED
 
 
 def action_variables(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
@@ -79,7 +102,14 @@ def action_path(facts: Facts, toolchain: Toolchain) -> list[str]:
     folders += host.tool_folders.values()
     if compiler and compiler.vendor != "msvc":
         folders.append(posixpath.dirname(compiler.path))
-    return list(dict.fromkeys(folder for folder in folders if folder))
+    path = list(dict.fromkeys(folder for folder in folders if folder))
+    for folder in path:
+        if host.path_separator in folder:
+            raise BackendError(
+                f"{folder} has to go on the actions' PATH, where `{host.path_separator}` would split it.",
+                "Rename that folder, or if it is in the state folder, set `state_dir`.",
+            )
+    return path
 
 
 def client_environment(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
@@ -91,6 +121,9 @@ def client_environment(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
         for name, value in without_frontend(host.environ).items()
         if name not in decided and not _DECIDED_BY_THE_PLAN.fullmatch(name)
     }
+    for name, value in host.environ.items():
+        if _is_for_hermetic_rules(name) and is_secret_variable(name, value):  # It cannot go by the rc.
+            environ[name] = value
     if facts.tree.features.hermetic_python:
         environ = _for_hermetic_pip(environ, facts.settings.download_mirror)
     for_actions = action_variables(facts, toolchain)

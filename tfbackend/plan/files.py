@@ -14,7 +14,7 @@ from tfbackend.tree.model import Tree
 class PlannedFile(NamedTuple):
     path: Path
     text: str
-    executable: bool = False
+    mode: int | None = None
 
 
 class PlacedRc(NamedTuple):

@@ -1,4 +1,4 @@
-"""Puts into action keys what Bazel does not track: the compiler, and what `native` means here (bazel issue 4558)."""
+"""Puts into action keys what Bazel does not track: the toolchain, and what `native` means (bazel issue 4558)."""
 
 from __future__ import annotations
 
@@ -34,19 +34,24 @@ def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: Effective
     )
     if compiler and facts.host.system != "windows":
         # Bazel does not relink for a changed environment alone. The driver ignores this flag when it links.
-        label = f"-DTFBACKEND_TOOLCHAIN={fingerprint}"
+        label = f"-DTFBACKEND_TOOLCHAIN={short_hash(fingerprint, facts.host.contents.linking)}"
         yield from options("compiler", f"--linkopt={label}", f"--host_linkopt={label}")
     yield from _cpu_label(facts, toolchain, effective)
     # Bazel examines the compiler again only when a variable that it watches changes. This one is only a label.
-    yield repo_env("ABI_VERSION", short_hash(compiler.identity if compiler else None), "compiler")
+    examined = short_hash(compiler.identity if compiler else None, facts.host.contents.compiling)
+    yield repo_env("ABI_VERSION", examined, "compiler")
 
 
 def _fingerprint(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> str:
     """A hash of what shapes every action, the build's own tools included."""
     local_cuda = None if facts.tree.features.hermetic_cuda else facts.host.cuda
+    equipped = facts.host.python.equipped
     parts = [
         toolchain.compiler.identity if toolchain.compiler else None,
         local_cuda.version if local_cuda else None,
+        facts.host.contents.compiling,
+        facts.host.contents.others,
+        equipped.numpy if equipped else None,
     ]
     if _depends_on_cpu(flag for flag in effective.flags if not flag.startswith(_FOR_THE_WHEELS_COMPILES)):
         parts.append(_this_cpu(facts, toolchain))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError, raise_together
@@ -18,6 +18,7 @@ from tfbackend.plan.files import place_rc
 from tfbackend.plan.fingerprint import fingerprint_options
 from tfbackend.plan.identity import expected_identity, identity_options
 from tfbackend.plan.model import Plan
+from tfbackend.plan.module_map import empty_map_script, module_map_options
 from tfbackend.plan.options import Option, render, users_own
 from tfbackend.plan.ordering import in_order, missing_configs
 from tfbackend.plan.platforms import platform_options, wheel_tag
@@ -27,6 +28,7 @@ from tfbackend.plan.resources import job_count, resource_options
 from tfbackend.plan.switches import switch_options
 from tfbackend.plan.toolchain import Toolchain, choose_toolchain
 from tfbackend.plan.xla import xla_options
+from tfbackend.secrets import holds_secret
 
 
 def make_plan(facts: Facts) -> Plan:
@@ -34,7 +36,7 @@ def make_plan(facts: Facts) -> Plan:
     toolchain = choose_toolchain(facts)
     chosen = _for_this_bazel(in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
     rc_text = render(chosen)
-    helpers = (downloader_rules(facts), credential_helper(facts))
+    helpers = (downloader_rules(facts), credential_helper(facts), empty_map_script(facts, toolchain))
     return Plan(
         facts=facts,
         toolchain=toolchain,
@@ -65,6 +67,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(switch_options(facts))
     add(compiler_options(facts, toolchain.compiler))
     add(linker_options(facts, toolchain.compiler))
+    add(module_map_options(facts, toolchain))
     add(cuda_options(facts, toolchain))
     add(accelerator_options(facts, toolchain))
     add(platform_options(facts, toolchain))
@@ -76,12 +79,22 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(download_options(facts))
     add(xla_options(facts, toolchain))
     own = users_own(facts.settings)
+    add(exported_options(facts.host.environ, toolchain))
     so_far = EffectiveOptions.of(facts.tree, facts.host.system, chosen + own)
     add(environment_options(facts, toolchain))
     add(fingerprint_options(facts, toolchain, so_far))
-    add(exported_options(facts.host.environ))
-    raise_together([*mistakes, *missing_configs(facts.tree, chosen + own)])
+    raise_together([*mistakes, *missing_configs(facts.tree, chosen + own), *_secrets_among(chosen)])
     return chosen + own
+
+
+def _secrets_among(chosen: Iterable[Option]) -> Iterator[BackendError]:
+    """The last guard of the rc, for whatever brought a secret this far."""
+    for option in chosen:
+        if holds_secret(option.flag):
+            yield BackendError(
+                f"The rc, which Bazel prints, would hold a credential from {option.reason}: {option.flag}",
+                "Take it out. Bazel reads logins from ~/.netrc.",
+            )
 
 
 def _for_this_bazel(chosen: Iterable[Option], bazel: BazelFeatures) -> list[Option]:

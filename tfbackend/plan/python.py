@@ -53,7 +53,7 @@ def build_python(facts: Facts) -> BuildPython:
     """The interpreter that the build runs."""
     python, venv = facts.host.python, build_venv(facts)
     if python.equipped:
-        return BuildPython(*python.equipped)
+        return BuildPython(python.equipped.executable, python.equipped.site_packages)
     if venv is None:
         return BuildPython(python.executable, None)
     if facts.host.system == "windows":

@@ -10,8 +10,8 @@ from tfbackend.errors import BackendError
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.files import PlannedFile
 from tfbackend.plan.options import Option, options
+from tfbackend.secrets import login_in, without_login
 from tfbackend.settings.model import Settings
-from tfbackend.settings.secrets import login_in, without_login
 
 # Bazel's own log leaves out the values of variables with such names.
 CREDENTIALS = "TFBACKEND_AUTH_TOKEN"
@@ -76,9 +76,9 @@ def credential_helper(facts: Facts) -> PlannedFile | None:
         return None
     if facts.host.system == "windows":
         script = f"@if defined {CREDENTIALS} (echo %{CREDENTIALS}%) else (echo {{}})\r\n"
-        return PlannedFile(facts.state.generated / "credentials.bat", script, executable=True)
+        return PlannedFile(facts.state.generated / "credentials.bat", script, mode=0o755)
     script = f'#!/bin/sh\nread -r request\nnone={{}}\nprintf %s "${{{CREDENTIALS}:-$none}}"\n'
-    return PlannedFile(facts.state.generated / "credentials.sh", script, executable=True)
+    return PlannedFile(facts.state.generated / "credentials.sh", script, mode=0o755)
 
 
 def _helper_options(facts: Facts, helper: PlannedFile) -> Iterator[Option]:

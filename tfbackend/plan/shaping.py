@@ -16,14 +16,15 @@ _HARMLESS = re.compile(
     r"--(no)?(experimental_|incompatible_)?(config|jobs|local_\w+|(disk|repository|repo_contents)_cache\w*|remote_\w+"
     r"|repository_disable_download|downloader_config|distdir|credential_helper\w*|\w*strategy|sandbox_\w+|bes_\w+"
     r"|(host_)?linkopt|verbose_\w+|keep_going|subcommands|announce_rc|color|curses|show_\w+|output_filter|profile"
-    r"|explain|symlink_prefix|convenience_symlinks|(build|test)_\w+_filters)|-[ks]"
-    r"|--repo_env=(WHEEL_NAME|HERMETIC_REQUIREMENTS_LOCK|\w*PIP_\w+|SSL_CERT_FILE|REQUESTS_CA_BUNDLE|GIT_SSL_CAINFO)"
+    r"|explain|guard_against_concurrent_changes|inmemory_dotd_files|symlink_prefix|convenience_symlinks|(build|test)_\w+_filters)|-[ks]"
+    r"|--repo_env=(WHEEL_NAME|BASH_ENV|HERMETIC_REQUIREMENTS_LOCK|\w*PIP_\w+|SSL_CERT_FILE|REQUESTS_CA_BUNDLE|GIT_SSL_CAINFO)"
 )
 _NAMED_BY_KEY = ("--action_env", "--host_action_env", "--repo_env", "--define")
+_TOOLCHAIN = "the compiler, a system header or one of `tools`"
 _IN_WORDS = {
-    "--action_env=TFBACKEND_TOOLCHAIN": "the compiler",
-    "--host_action_env=TFBACKEND_TOOLCHAIN": "the compiler",
-    "--repo_env=ABI_VERSION": "the compiler",
+    "--action_env=TFBACKEND_TOOLCHAIN": _TOOLCHAIN,
+    "--host_action_env=TFBACKEND_TOOLCHAIN": _TOOLCHAIN,
+    "--repo_env=ABI_VERSION": _TOOLCHAIN,
     "--repo_env=HERMETIC_PYTHON_VERSION": "Python",
     "--repo_env=TF_PYTHON_VERSION": "Python",
     "--repo_env=PYTHON_BIN_PATH": "Python",

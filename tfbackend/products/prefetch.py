@@ -29,16 +29,18 @@ def prefetch(job: Job, folder: Path, targets: Sequence[str]) -> None:
     bundle = Bundle(folder.resolve())
     if job.settings.offline:
         raise BackendError("`offline` is on, and a prefetch has to download.", "Add -C offline=false.")
-    if folder.exists() and any(folder.iterdir()) and not bundle.manifest.exists():
+    is_new = bundle.is_complete() is None
+    if is_new and folder.exists() and any(folder.iterdir()):
         raise BackendError(f"{folder} holds other files.", "Name a new folder, or one from an earlier prefetch.")
     with build_session(job, f"a prefetch into {bundle.root}") as runner:
-        if not bundle.manifest.exists():
+        if is_new:
             bundle.mark(complete=False)
         facts = runner.plan.facts
         _analyse(runner, targets, [option.flag for option in cache_in(bundle, facts.bazel)])
         runner.progress.begin("gathering Bazel and Python packages")
         _copy_bazel(portable_bazel(job), bundle)
-        _download_packages(facts, bundle)
+        with bundle.our_packages.replaced(keep_earlier=True) as staging:
+            _download_packages(facts, staging)
         try:
             if rules := registry_block(facts):
                 write_if_changed(rules.path, rules.text)
@@ -79,16 +81,16 @@ def _copy_bazel(portable: PortableBazel, bundle: Bundle) -> None:
             shutil.copy(portable.home, scratch)
 
 
-def _download_packages(facts: Facts, bundle: Bundle) -> None:
+def _download_packages(facts: Facts, folder: Path) -> None:
     settings, tree, python = facts.settings, facts.tree, facts.host.python
 
     def download(interpreter: str, packages: Sequence[str]) -> None:
         downloader = python_with_pip(interpreter, settings, facts.state)
-        arguments = ["download", "--dest", str(bundle.packages), *packages]
+        arguments = ["download", "--dest", str(folder), *packages]
         pip(downloader, arguments, settings, "pip could not gather the packages.")
 
     # An editable or vendored tfbackend has no wheel to download, so its own is written here.
-    _write_own_wheel(bundle.packages)
+    _write_own_wheel(folder)
     ours = [*about.REQUIREMENTS, "flit_core"]
     if facts.host.system == "linux":  # Completing a wheel may need it, and only a build can tell.
         ours.append(PATCHELF)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from typing import NamedTuple
 
 from tfbackend import rcfile
 from tfbackend.settings import configure_variables, kinds
@@ -15,6 +17,9 @@ _REDONE = re.compile(
     r"|-Wno-c23-extensions|-Wno-sign-compare|-Wno-error=unused-command-line-argument|/d2ReducedOptimizeHugeFunctions)"
     r"|--define=(override_eigen_strong_inline=true|xnn_enable_\w+=false)|--(build|test)_tag_filters=.*|--linkopt=--ld-path=.*"
     r"|--config=nonccl"
+)
+_REDONE_FOR_TESTS = re.compile(
+    r"--(test_size|(build|test)_tag)_filters=.*|--test_env=LD_LIBRARY_PATH|--define=tf_api_version=2"
 )
 _CONFIGURES_OWN_OPT_FLAGS = ["-Wno-sign-compare"]
 _ANSWERS = {
@@ -30,18 +35,24 @@ _ANSWERS = {
 }
 
 
-def imported_settings(rc_text: str, *, hermetic_cuda: bool) -> dict[str, object]:
-    """The settings for an rc's lines. Flags that no setting stands for go to `bazel_flags`."""
+class Imported(NamedTuple):
+    settings: dict[str, object]
+    other_lines: list[rcfile.Line]  # Those that no setting can hold, such as a config's definition or an import.
+
+
+def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
+    """The settings for an rc's lines. Flags for every build that no setting stands for go to `bazel_flags`."""
     lines = rcfile.parse(rc_text)
 
     def flags_of(*scopes: str) -> list[str]:
         return [flag for line in lines if line.scope in scopes for flag in rcfile.flags(line.words)]
 
-    variables, other_flags = _as_variables(flags_of("common", "build", "build:cuda"))
+    variables, other_flags = _as_variables(flags_of("common", "build"))
+    for_cuda, _ = _as_variables(flags_of("build:cuda"))
+    variables = for_cuda | variables
     settings: dict[str, object] = {}
     for answer in configure_variables.answers(variables, cuda=None, hermetic_cuda=hermetic_cuda):
-        is_switch = DECLARATIONS[answer.setting].kind is kinds.BOOLEAN
-        settings[answer.setting] = kinds.boolean(answer.value) if is_switch else answer.value
+        settings[answer.setting] = _typed(answer)
     if variables.get("TF_NEED_CUDA") == "1" and "TF_CUDA_CLANG" not in variables:
         settings["cuda_compiler"] = "nvcc"
     opt_flags = rcfile.values(flags_of("build:opt"), "copt")
@@ -51,7 +62,31 @@ def imported_settings(rc_text: str, *, hermetic_cuda: bool) -> dict[str, object]
         settings["bazel_flags"] = other_flags
     if startup_flags := flags_of("startup"):
         settings["startup_flags"] = startup_flags
-    return settings
+    rests = (line._replace(words=tuple(_not_imported(line, opt_flags))) for line in lines)
+    return Imported(settings, [line for line in rests if line.words])
+
+
+def _typed(answer: configure_variables.Answer) -> object:
+    """An answer as a boolean where it is one. What is not valid stays text, for the caller to report."""
+    if DECLARATIONS[answer.setting].kind is kinds.BOOLEAN:
+        with contextlib.suppress(ValueError):
+            return kinds.boolean(answer.value)
+    return answer.value
+
+
+def _not_imported(line: rcfile.Line, opt_flags: list[str]) -> list[str]:
+    """The flags of a line that neither the settings nor every plan account for."""
+    flags = list(rcfile.flags(line.words))
+    if line.scope in ("common", "build", "startup"):
+        return []
+    if line.scope == "build:cuda":
+        return _as_variables(flags)[1]
+    if line.scope == "build:opt":
+        accounted = {f"--{kind}={flag}" for flag in opt_flags for kind in ("copt", "host_copt")}
+        return [flag for flag in flags if flag not in accounted and flag != "--define=with_default_optimizations=true"]
+    if line.scope in ("test", "test:v1", "test:v2", "build:v2"):
+        return [flag for flag in flags if not _REDONE_FOR_TESTS.fullmatch(flag)]
+    return flags
 
 
 def _as_variables(flags: list[str]) -> tuple[dict[str, str], list[str]]:

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tfbackend import rcfile
 from tfbackend.errors import nearest
-from tfbackend.settings.secrets import is_secret_flag
+from tfbackend.secrets import holds_secret
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _MEGABYTES = {"": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}
@@ -175,7 +176,7 @@ def _words(value: Any) -> tuple[str, ...]:
 
 def _flags(value: Any) -> tuple[str, ...]:
     words = _words(value)
-    if any(map(is_secret_flag, words)):
+    if any(map(holds_secret, rcfile.flags(words))):
         raise ValueError(
             "holds a credential, which Bazel would print; use `remote_headers`, or export it and pass only its name"
         )

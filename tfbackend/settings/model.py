@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from tfbackend.settings import kinds, secrets
+from tfbackend import secrets
+from tfbackend.settings import kinds
 from tfbackend.settings.kinds import Capability, Kind, Share
 from tfbackend.settings.origins import Origin, Source
 
@@ -233,11 +234,23 @@ class Settings:
 DECLARATIONS = {name: each for name, each in vars(Settings).items() if isinstance(each, Declaration)}
 
 
+def secrets_in(name: str, value: Any) -> list[str]:
+    """The texts in a setting's parsed value that are or hold a secret, spelled so that `secrets` can tell."""
+    kind = DECLARATIONS[name].kind
+    if kind is kinds.HEADERS:
+        return [f"--remote_header={header}={secret}" for header, secret in value]
+    texts = [str(item) for item in value] if isinstance(value, tuple) else [str(value)]
+    if kind is kinds.REMOTE:
+        texts = [text if "://" in text else f"grpcs://{text}" for text in texts]
+    return [text for text in texts if secrets.holds_secret(text)]
+
+
 def _shown(name: str, value: Any) -> Any:
-    if DECLARATIONS[name].secret and value:
-        return secrets.without_login(value) if isinstance(value, str) else secrets.HIDDEN
+    kind = DECLARATIONS[name].kind
     if value is None or isinstance(value, int):
         return value
+    if kind is kinds.HEADERS and value:
+        return secrets.HIDDEN
     if isinstance(value, tuple) and not isinstance(value, Share):
-        return [str(item) for item in value]
-    return str(value)
+        return [secrets.without_secrets(str(item)) for item in value]
+    return secrets.without_secrets(secrets.without_login(value) if kind is kinds.REMOTE else str(value))

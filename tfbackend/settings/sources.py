@@ -7,9 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Union, cast
 
+from tfbackend import secrets
 from tfbackend.errors import closest, nearest, raise_together
 from tfbackend.settings import configure_variables, kinds
-from tfbackend.settings.model import DECLARATIONS, Settings
+from tfbackend.settings.model import DECLARATIONS, Settings, secrets_in
 from tfbackend.settings.origins import Origin, Source
 from tfbackend.settings.pyproject import read_pyproject, settings_table, table_mistakes
 
@@ -61,6 +62,13 @@ def load_some(names: Collection[str], root: Path, config_settings: ConfigSetting
     return Settings(**reader.values, origins=reader.origins)
 
 
+def keys_with_secrets(root: Path) -> list[str]:
+    """The keys of [tool.tfbuild] that hold a secret, whether or not their override applies here."""
+    reader = _Reader(root, root)
+    reader.read_all(settings_table(read_pyproject(root)), {}, {})
+    return reader.secret_keys
+
+
 def canonical(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
@@ -83,6 +91,7 @@ class _Reader:
         self.mistakes: list[_Mistake] = []
         self.values: dict[str, Any] = {}
         self.origins: dict[str, Origin] = {}
+        self.secret_keys: list[str] = []
 
     def read_all(self, table: Mapping[str, Any], environ: Mapping[str, str], config_settings: ConfigSettings) -> None:
         self.read({key: value for key, value in table.items() if key != "overrides"}, Origin(Source.TABLE))
@@ -110,6 +119,9 @@ class _Reader:
             except ValueError as error:
                 self._note(name, origin, f"{error}.{_echo(name, value)}")
                 continue
+            if hidden := secrets_in(name, parsed):
+                secrets.note_those_in(hidden)
+                self.secret_keys.append(f"`{key}` in {origin}")
             if keep:
                 self.values[name] = parsed
                 self.origins[name] = origin

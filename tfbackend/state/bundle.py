@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.errors import BackendError
-from tfbackend.files import read_text, write_if_changed
+from tfbackend.files import write_if_changed
+from tfbackend.formats import read_stored
+from tfbackend.ownership import OurFiles
 from tfbackend.settings.model import Settings
 
 FORMAT = 1
@@ -32,19 +34,25 @@ class Bundle(NamedTuple):
     def packages(self) -> Path:
         return self.root / "packages"
 
+    @property
+    def our_packages(self) -> OurFiles:
+        """Earlier releases listed none, but the folder was theirs alone."""
+        present = [path.name for path in self.packages.glob("*") if path.is_file()]
+        return OurFiles(self.packages, ".tfbackend-files.json", unlisted=present)
+
     def mark(self, *, complete: bool) -> None:
         write_if_changed(self.manifest, json.dumps({"format": FORMAT, "complete": complete}) + "\n")
 
+    def is_complete(self) -> bool | None:
+        """Whether its prefetch finished, or None for a folder that no prefetch made."""
+        stored = read_stored(self.manifest, FORMAT, {"complete": bool})
+        return stored["complete"] if stored else None
+
     def check(self) -> None:
         again = "Run `tfbackend prefetch` on a machine with network, and copy the whole folder."
-        try:
-            stored = json.loads(read_text(self.manifest))
-            newer = stored["format"] > FORMAT
-            complete = stored["complete"]
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise BackendError(f"`offline` names {self.root}, which is not a prefetched folder.", again) from None
-        if newer:
-            raise BackendError(f"{self.root} was prefetched by a newer tfbackend.", "Upgrade tfbackend.")
+        complete = self.is_complete()
+        if complete is None:
+            raise BackendError(f"`offline` names {self.root}, which is not a prefetched folder.", again)
         if not complete:
             raise BackendError(f"The prefetch into {self.root} did not finish.", again)
 

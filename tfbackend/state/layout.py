@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,22 @@ from tfbackend.errors import BackendError
 from tfbackend.files import write_if_changed
 
 LAYOUT = "v1"
+_HASH = "[0-9a-f]{16}"
+# `state_dir` may name a folder that holds other things, so only what has one of these names is ours to delete.
+_OUR_NAMES = {
+    "bazel": r"\d+\.\d+\.\d+(rc\d+)?",
+    "builds": r"\d{8}-\d{6}(\.\d{3}-\d+)?",
+    "containers": f"(runtime-)?{_HASH}",
+    "downloads": "content_addressable|contents",
+    "prebuilt": _HASH,
+    "pythons": rf"((cp\w+|pip)-{_HASH}|patchelf)(\.lock)?",
+    "_": "install|cache|[0-9a-f]{32}",
+}
+
+
+def ours_in(folder: Path) -> list[Path]:
+    """What tfbackend or its Bazel put in one of the state's folders, in the order of the names."""
+    return [path for path in sorted(folder.glob("*")) if re.fullmatch(_OUR_NAMES[folder.name], path.name)]
 
 
 class State(NamedTuple):
@@ -30,7 +47,8 @@ class State(NamedTuple):
 
     def create(self) -> None:
         try:
-            write_if_changed(self.root / ".gitignore", "*\n")
+            if not (self.root / ".gitignore").exists():
+                write_if_changed(self.root / ".gitignore", "*\n")
         except OSError as error:
             raise BackendError(
                 f"The state folder {self.root.parent} cannot be written: {error.strerror}.",

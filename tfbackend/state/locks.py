@@ -16,10 +16,19 @@ from tfbackend.systems import this_machine
 
 def machine_lock(state: State) -> contextlib.AbstractContextManager[bool]:
     """Wait until no other build runs on this machine. The block is told whether it had to wait."""
+    return _state_lock(state, short_hash(this_machine()), "on this machine")
+
+
+def prebuilt_lock(state: State) -> contextlib.AbstractContextManager[bool]:
+    """Keep others from pruning or replacing the prebuilt wheels. Using one need not wait for a compile."""
+    return _state_lock(state, "prebuilt", "that uses the prebuilt wheels")
+
+
+def _state_lock(state: State, name: str, whose: str) -> contextlib.AbstractContextManager[bool]:
     state.create()
     state.locks.mkdir(exist_ok=True)
-    path = state.locks / f"{short_hash(this_machine())}.lock"
-    return _windows_lock(path, "on this machine") if sys.platform == "win32" else _lock(path, "on this machine")
+    path = state.locks / f"{name}.lock"
+    return _windows_lock(path, whose) if sys.platform == "win32" else _lock(path, whose)
 
 
 def checkout_lock(root: Path) -> contextlib.AbstractContextManager[bool]:

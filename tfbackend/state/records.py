@@ -12,13 +12,25 @@ from pathlib import Path
 from typing import Any
 
 from tfbackend.errors import BackendError
-from tfbackend.files import remove, write_if_changed
-from tfbackend.state.layout import State
+from tfbackend.files import PRIVATE_FILE, PRIVATE_FOLDER, remove, write_if_changed
+from tfbackend.formats import NewerFormat, read_stored
+from tfbackend.secrets import json_without_secrets
+from tfbackend.state.layout import State, ours_in
 
 FORMAT = 1
 KEPT = 50
 # Starts each try in a log. What went wrong in an earlier one was recovered from.
 ATTEMPT = "tfbackend: running "
+_FILE = "record.json"
+_NUMBER = (int, float)
+_FIELDS: dict[str, Any] = {
+    "state": str,
+    "started": _NUMBER,
+    "updated": _NUMBER,
+    "goal": str,
+    "checkout": str,
+    "log": str,
+}
 _HEARTBEAT_SECONDS = 2
 _SILENT_SECONDS_UNTIL_DEAD = 20
 
@@ -36,7 +48,8 @@ class Record:
         with self._saving, contextlib.suppress(OSError):
             self._fields |= {**fields, "updated": time.time()}
             self._saved = time.monotonic()
-            write_if_changed(self.folder / "record.json", json.dumps(self._fields, indent=2) + "\n")
+            text = json.dumps(json_without_secrets(self._fields), indent=2) + "\n"
+            write_if_changed(self.folder / _FILE, text, mode=PRIVATE_FILE)
 
     def heartbeat(self, progress: str) -> None:
         if time.monotonic() - self._saved >= _HEARTBEAT_SECONDS:
@@ -47,10 +60,10 @@ class Record:
 def recording(state: State, **fields: Any) -> Iterator[Record]:
     """A new record, which is marked with the way that the block ends."""
     folder = state.builds / _name_that_sorts_by_time()
-    folder.mkdir(parents=True)
-    for old in sorted(state.builds.iterdir())[:-KEPT]:
-        remove(old)
+    folder.mkdir(PRIVATE_FOLDER, parents=True)
+    delete_records(state, keep=KEPT)
     record = Record(folder, fields)
+    record.log.touch(PRIVATE_FILE)
     record.update()
     try:
         yield record
@@ -63,18 +76,34 @@ def recording(state: State, **fields: Any) -> Iterator[Record]:
     record.update(state="succeeded")
 
 
+def delete_records(state: State, *, keep: int) -> None:
+    """Delete all but the newest. Another user's and a newer tfbackend's stay."""
+    newest_first = ours_in(state.builds)[::-1]
+    for folder in newest_first[keep:]:
+        with contextlib.suppress(NewerFormat, PermissionError):
+            read_stored(folder / _FILE, FORMAT, {})
+            remove(folder)
+
+
 def _name_that_sorts_by_time() -> str:
     now = time.time()
     milliseconds = int(now % 1 * 1000)
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}.{milliseconds:03}-{os.getpid()}"
 
 
-def read_records(state: State) -> Iterator[dict[str, Any]]:
-    """Every build's record, newest first, with those made in containers."""
-    paths = [*state.builds.glob("*/record.json"), *state.containers.glob("*/*/builds/*/record.json")]
-    for path in sorted(paths, key=lambda path: path.parent.name, reverse=True):
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads(path.read_bytes())
+def read_records(state: State, *, skip_newer: bool = False) -> Iterator[dict[str, Any]]:
+    """Every record that this user can read, newest first, with those made in containers."""
+    folders = [*state.builds.glob("*"), *state.containers.glob("*/*/builds/*")]
+    for folder in sorted(folders, key=lambda folder: folder.name, reverse=True):
+        try:
+            record = read_stored(folder / _FILE, FORMAT, _FIELDS)
+        except OSError:
+            continue
+        except NewerFormat:
+            if skip_newer:
+                continue
+            raise
+        if record:
             if record["state"] == "running" and time.time() - record["updated"] > _SILENT_SECONDS_UNTIL_DEAD:
                 record["state"] = "interrupted"
             yield record

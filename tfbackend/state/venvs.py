@@ -43,8 +43,8 @@ def python_with_pip(python: str, settings: Settings, state: State) -> Path:
     return ensure_venv(state.pythons / f"pip-{short_hash(python)}", python, settings)
 
 
-def pip(python: Path, arguments: Sequence[str | Path], settings: Settings, problem: str) -> None:
-    """Run pip, within what `offline` allows. `problem` is what to say if it fails."""
+def pip(python: Path, arguments: Sequence[str | Path], settings: Settings, problem: str) -> str:
+    """Run pip, within what `offline` allows, and return its output. `problem` is what to say if it fails."""
     command = [python, "-I", "-m", "pip", "--disable-pip-version-check", *arguments]
     cure = "Check the names, the network and pip's configuration."
     if settings.offline:
@@ -52,4 +52,4 @@ def pip(python: Path, arguments: Sequence[str | Path], settings: Settings, probl
         cure = "Run `tfbackend prefetch` again."
     if bundle := offline_bundle(settings):
         command += ["--find-links", bundle.packages]
-    process.require(command, problem, cure, env=without_frontend(os.environ))
+    return process.require(command, problem, cure, env=without_frontend(os.environ))

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend.files import sha256
+from tfbackend.files import last_changed, sha256
 from tfbackend.tree.listing import git, untracked_files, walk_files
 
 _BUILD_FILE = re.compile(r"(^|[/.])(BUILD|WORKSPACE|bazel|bzl|patch|tpl)$")
 _SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|def|S|m|mm|proto|td|fbs|mlir|pyx|lds)$")
+# What shells, editors, frontends and Bazel itself write in a checkout while a build runs.
+_NO_INPUT = re.compile(r"(^|/)[.#]|(~|\.(log|out|err|whl|tar\.gz|lock|pyc)|log\.txt|^pyproject\.toml)$")
 
 
 class Snapshot(NamedTuple):
@@ -56,13 +57,14 @@ def is_build_file(name: str) -> bool:
     return bool(_BUILD_FILE.search(name))
 
 
-def last_changed(path: str | Path) -> float:
-    """When a file last changed here. Its modification time may be that of an archive. A missing one changed now."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return time.time()
-    return status.st_mtime if os.name == "nt" else status.st_ctime  # On Windows the latter is its creation.
+def changed_after(root: Path, moment: float, skipped: set[Path]) -> list[str]:
+    """The files that have been written since then, even if only to undo an edit, and that an action might read."""
+    names = (name for name in walk_files(root, root, skipped) if not _NO_INPUT.search(name))
+    return sorted(name for name in names if _was_written(root / name, moment))
+
+
+def _was_written(path: Path, moment: float) -> bool:
+    return path.exists() and last_changed(path) >= moment
 
 
 def _matters(name: str) -> bool:

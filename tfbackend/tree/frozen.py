@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.errors import BackendError
-from tfbackend.files import read_text
+from tfbackend.formats import read_stored
 
 FILE = ".tfbackend-sdist.json"
 FORMAT = 1
@@ -29,13 +29,11 @@ def to_json(identity: Identity) -> str:
 
 
 def read_frozen(root: Path) -> Identity | None:
-    text = read_text(root / FILE)
-    if not text:
+    path = root / FILE
+    if not path.is_file():
         return None
-    try:
-        stored = json.loads(text)
-        if stored["format"] > FORMAT:
-            raise BackendError("This sdist was made by a newer tfbackend.", "Upgrade tfbackend.")
-        return Identity(str(stored["name"]), str(stored["version"]), dict(stored["variables"]))
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise BackendError(f"{root / FILE} is damaged.", "Unpack the sdist again.") from None
+    stored = read_stored(path, FORMAT, {"name": str, "version": str, "variables": dict})
+    if stored is None:
+        raise BackendError(f"{path} is damaged.", "Unpack the sdist again.")
+    variables = {name: str(value) for name, value in stored["variables"].items()}
+    return Identity(stored["name"], stored["version"], variables)

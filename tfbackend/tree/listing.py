@@ -13,6 +13,7 @@ from tfbackend.tree.model import Tree
 
 _NEVER = {".git", ".hg", "__pycache__", ".bazelrc.user", ".tf_configure.bazelrc", "xla_configure.bazelrc"}
 _NEVER_AT_THE_TOP = {"dist", "wheelhouse"}
+_RECENT_COMMITS = 100
 
 
 def git(root: Path, *arguments: str) -> str | None:
@@ -39,9 +40,24 @@ def untracked_files(root: Path) -> list[str]:
     return (git(root, "ls-files", "-z", "--others", "--exclude-standard") or "").split("\0")[:-1]
 
 
+def uncommitted_files(root: Path) -> set[str]:
+    edited = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD", "--") or ""
+    return {*edited.split("\0")[:-1], *untracked_files(root)}
+
+
+def deleted_files(root: Path) -> set[str]:
+    """The files that have been deleted in the work tree or by a recent commit."""
+    only_deleted = ("--name-only", "--no-renames", "--relative", "--diff-filter=D", "-z")
+    recent = git(root, "rev-list", "--first-parent", f"--max-count={_RECENT_COMMITS}", "HEAD") or ""
+    commits = recent.split()
+    oldest_and_newest = {*commits[:1], *commits[-1:]}
+    listed = (git(root, "diff", *only_deleted, commit, "--") or "" for commit in oldest_and_newest)
+    return {name for text in listed for name in text.split("\0") if name}
+
+
 def walk_files(root: Path, start: Path, skipped: Container[Path]) -> Iterator[str]:
     """The files below `start` without git's help, leaving out what builds and developers leave behind."""
-    for entry in os.scandir(start):
+    for entry in list(os.scandir(start)):
         path = Path(entry.path)
         if _is_left_behind(entry) or (start == root and entry.name in _NEVER_AT_THE_TOP):
             continue

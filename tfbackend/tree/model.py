@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend import rcfile
+from tfbackend import rcfile, secrets
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
 from tfbackend.tree.features import Texts, TreeFeatures, read_features
@@ -29,6 +29,7 @@ class Tree(NamedTuple):
     home_rc: Path
     bazelrc: str  # The text of its .bazelrc.
     rc: tuple[rcfile.Line, ...]  # The tree's lines and the user's, with a marker where ours are imported.
+    rc_holds_secret: bool
     configs: frozenset[str]
     bazel_version: str | None
     version: str | None  # Before any ending that the build adds.
@@ -69,6 +70,10 @@ def workspace_file_in(folder: Path) -> str | None:
     return next((name for name in _WORKSPACE_FILES if (folder / name).is_file()), None)
 
 
+def secret_flags_in(line: rcfile.Line) -> list[str]:
+    return [flag for flag in rcfile.flags(line.words) if secrets.holds_secret(flag)]
+
+
 def read_tree(root: Path) -> Tree:
     root = root.resolve()
     workspace_file = workspace_file_in(root)
@@ -87,6 +92,8 @@ def read_tree(root: Path) -> Tree:
     home_rc = Path(os.path.expanduser("~/.bazelrc"))
     rc_files = [path for path in (root / ".bazelrc", home_rc) if os.access(path, os.R_OK)]
     rc = tuple(line for path in rc_files for line in rcfile.read(path, root, root / project.rc_name))
+    secret_flags = [flag for line in rc for flag in secret_flags_in(line)]
+    secrets.note_those_in(secret_flags)
     configs = rcfile.configs(rc)
     locks = _python_locks(root)
     setup_script = read_text(recipe.setup_script) if recipe and recipe.setup_script else ""
@@ -104,6 +111,7 @@ def read_tree(root: Path) -> Tree:
         home_rc=home_rc,
         bazelrc=texts.bazelrc,
         rc=rc,
+        rc_holds_secret=bool(secret_flags),
         configs=configs,
         bazel_version=_bazel_version(root, texts.configure),
         version=literal_version or base_version,

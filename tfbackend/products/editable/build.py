@@ -8,7 +8,7 @@ from tfbackend import console
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
 from tfbackend.products.editable.overlay import NOT_LIVE, Overlay, compare, write_editable
-from tfbackend.products.editable.prebuilt import check_likeness, check_release, find_prebuilt
+from tfbackend.products.editable.prebuilt import check_likeness, check_release, open_prebuilt
 from tfbackend.products.metadata.prepare import prepare_metadata, refuse_other_python
 from tfbackend.products.wheel.build import built_wheel
 from tfbackend.products.wheelfile.reading import Wheel, open_wheel
@@ -17,7 +17,7 @@ from tfbackend.products.wheelfile.reading import Wheel, open_wheel
 def prepare_editable_metadata(job: Job, folder: Path) -> str:
     if not job.settings.prebuilt:
         return prepare_metadata(job, folder)
-    with open_wheel(find_prebuilt(job.settings.prebuilt, job.tree, job.settings, job.state)) as wheel:
+    with open_prebuilt(job.settings.prebuilt, job.tree, job.settings, job.state) as wheel:
         check_release(wheel, job.tree.version)
         return wheel.extract_dist_info(folder)
 
@@ -27,7 +27,7 @@ def make_editable(job: Job, folder: Path) -> Path:
         refuse_other_python(job.settings, job.checkout)
         with built_wheel(job) as built, open_wheel(built) as wheel:
             return _write(wheel, compare(wheel, job.tree.root, built_here=True), folder)
-    with open_wheel(find_prebuilt(job.settings.prebuilt, job.tree, job.settings, job.state)) as wheel:
+    with open_prebuilt(job.settings.prebuilt, job.tree, job.settings, job.state) as wheel:
         check_release(wheel, job.tree.version)
         overlay = compare(wheel, job.tree.root, built_here=False)
         check_likeness(wheel, overlay)

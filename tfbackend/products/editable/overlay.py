@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfbackend.products.wheelfile.reading import Wheel
 from tfbackend.products.wheelfile.writing import writing_wheel
+from tfbackend.tree.listing import deleted_files, uncommitted_files
 
 NOT_LIVE = "not-live.txt"
 _SOURCE_FOLDERS = (".", "src", "python")
@@ -22,6 +23,7 @@ class Overlay(NamedTuple):
     edited: list[str]  # Live, and unlike the wheel's copy.
     changed_by_the_build: list[str]  # In the checkout too, but editing them has no effect.
     generated: list[str]  # Only in the wheel.
+    deleted: list[str]  # Only in the wheel, but git shows that the checkout once had them.
 
 
 def compare(wheel: Wheel, root: Path, *, built_here: bool) -> Overlay:
@@ -29,17 +31,20 @@ def compare(wheel: Wheel, root: Path, *, built_here: bool) -> Overlay:
     names = [member.filename for member in wheel.members() if member.filename.endswith(".py")]
     folders = (root / folder for folder in _SOURCE_FOLDERS)
     checkout = max(folders, key=lambda folder: sum((folder / name).is_file() for name in names))
-    overlay = Overlay(checkout, [], [], [], [])
+    overlay = Overlay(checkout, [], [], [], [], [])
+    deleted = set() if built_here else deleted_files(checkout)
+    uncommitted = set() if built_here else uncommitted_files(checkout)
     for name in names:
-        if not (checkout / name).is_file():
-            overlay.generated.append(name)
-            continue
         packed = wheel.archive.read(name).replace(b"\r\n", b"\n")
+        if not (checkout / name).is_file():
+            was_written_by_hand = name in deleted and packed.strip() and not _GENERATED.search(packed[:2000])
+            (overlay.deleted if was_written_by_hand else overlay.generated).append(name)
+            continue
         source = (checkout / name).read_bytes().replace(b"\r\n", b"\n")
         only_comments_rewritten = packed == _moved(source) and not _REWRITTEN.search(source)
         if packed == source or only_comments_rewritten:
             overlay.live.append(name)
-        elif built_here or _is_made_by_the_build(checkout / name, packed, source):
+        elif built_here or _is_made_by_the_build(checkout / name, packed, source, edited=name in uncommitted):
             overlay.changed_by_the_build.append(name)
         else:
             overlay.live.append(name)
@@ -59,7 +64,7 @@ def write_editable(wheel: Wheel, overlay: Overlay, path: Path) -> None:
         f"{module}.pth": f"import {module}\n",
         f"{wheel.dist_info}/{NOT_LIVE}": "".join(f"{line}\n" for line in listing),
     }
-    left_out = {*overlay.live, wheel.record}
+    left_out = {*overlay.live, *overlay.deleted, wheel.record}
     # Uncompressed, since the installer unpacks it at once.
     with writing_wheel(path, wheel.dist_info, compressed=False) as editable:
         for member in wheel.members():
@@ -74,9 +79,9 @@ def _moved(source: bytes) -> bytes:
     return source.replace(b"from xla", b"from tensorflow.compiler.xla").replace(b"from tsl.", b"from tensorflow.tsl.")
 
 
-def _is_made_by_the_build(path: Path, packed: bytes, source: bytes) -> bool:
-    from_template = path.name == "__init__.py" and (
-        not packed.strip() or path.with_name("api_template.__init__.py").exists()
-    )
+def _is_made_by_the_build(path: Path, packed: bytes, source: bytes, *, edited: bool) -> bool:
+    # The packing step puts an empty __init__.py in the place of one that no target asks for.
+    left_out = not packed.strip() and not edited
+    from_template = path.name == "__init__.py" and (left_out or path.with_name("api_template.__init__.py").exists())
     marked = bool(_GENERATED.search(packed[:2000])) and not _GENERATED.search(source[:2000])
     return from_template or marked or bool(_REWRITTEN.search(source))

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import re
-from pathlib import Path
+from collections.abc import Iterator
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import sys_tags
 from packaging.version import Version
 
-from tfbackend import console
 from tfbackend.errors import BackendError
-from tfbackend.files import atomically, remove, short_hash
-from tfbackend.host.python import running_python
 from tfbackend.products.editable.overlay import Overlay
-from tfbackend.products.wheelfile.reading import Wheel
+from tfbackend.products.editable.store import stored_wheel
+from tfbackend.products.wheelfile.reading import Wheel, open_wheel
 from tfbackend.settings.model import Settings
-from tfbackend.settings.secrets import without_login
 from tfbackend.state.layout import State
-from tfbackend.state.venvs import pip, python_with_pip
+from tfbackend.state.locks import prebuilt_lock
 from tfbackend.tree.model import Tree
 
 # Nobody edits more than this by hand, so the wheel must be from another commit.
@@ -27,25 +24,19 @@ _MOST_EDITED_SHARE = 0.2
 _ALWAYS_ALLOWED_EDITS = 20
 
 
-def find_prebuilt(given: str, tree: Tree, settings: Settings, state: State) -> Path:
-    """The file that a path, a URL or a requirement stands for, downloaded if need be."""
+@contextlib.contextmanager
+def open_prebuilt(given: str, tree: Tree, settings: Settings, state: State) -> Iterator[Wheel]:
+    """The wheel that a path, a URL or a requirement stands for, downloaded if need be."""
     if given.lower().endswith(".whl") and "://" not in given:
-        return tree.root / os.path.expanduser(given)
+        with open_wheel(tree.root / os.path.expanduser(given)) as wheel:
+            yield wheel
+        return
     requirement = _as_requirement(given)
     is_bare_name = not requirement.specifier and not requirement.url
     if is_bare_name and tree.version and "nightly" not in requirement.name:
         given = f"{requirement.name}=={tree.version}"
-    python = running_python()
-    folder = state.prebuilt / short_hash(given, python.abi)
-    pinned = re.fullmatch(r"[\w.-]+ *== *[\w.+!]+", given)
-    if not (pinned and folder.is_dir()):  # A range or a URL may mean another file by now.
-        remove(folder)
-        console.announce(f"Downloading {requirement.name}")
-        downloader = python_with_pip(python.executable, settings, state)
-        with atomically(folder) as scratch:
-            arguments = ["download", "--no-deps", "--only-binary=:all:", "--dest", str(scratch), given]
-            pip(downloader, arguments, settings, "pip could not download `prebuilt`.")
-    return next(folder.glob("*.whl"))
+    with prebuilt_lock(state), open_wheel(stored_wheel(given, settings, state)) as wheel:
+        yield wheel
 
 
 def check_release(wheel: Wheel, version: str | None) -> None:
@@ -79,6 +70,6 @@ def _as_requirement(given: str) -> Requirement:
         return Requirement(f"wheel @ {given}" if is_bare_url else given)
     except InvalidRequirement:
         raise BackendError(
-            f"`prebuilt` is {without_login(given)!r}, which is neither a .whl file nor a requirement.",
+            f"`prebuilt` is {given!r}, which is neither a .whl file nor a requirement.",
             "Give a path, or something like tensorflow-cpu==2.15.0.",
         ) from None

@@ -17,14 +17,14 @@ from tfbackend import about
 from tfbackend.building.configure import has_foreign_rc
 from tfbackend.errors import BackendError, raise_together
 from tfbackend.files import atomically, read_text
+from tfbackend.products.pyproject.old_rc import USERS_RC, OldRc
 from tfbackend.products.pyproject.vendoring import VENDORED, own_requirement, vendor
 from tfbackend.settings.conditions import variables_named
 from tfbackend.settings.configure_variables import ALL_VARIABLES
-from tfbackend.settings.from_configure import imported_settings
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.pyproject import parse_toml, read_pyproject, settings_table, table_mistakes
-from tfbackend.settings.sources import PREFIX, canonical
-from tfbackend.tree.model import Tree, read_tree
+from tfbackend.settings.sources import PREFIX
+from tfbackend.tree.model import read_tree
 
 _OUR_NAME = re.compile(r"\s*tf(backend|build)\b(?![-_.])", re.IGNORECASE)
 # Most of the settings declared after this one say how to build, and leave the wheel as it is.
@@ -44,9 +44,9 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
     requirement = None if vendored else own_requirement()
     notes = list(_declare_backend(system, requirement))
     settings = _table(_table(document, "tool", only_a_prefix=True), "tfbuild")
-    foreign = has_foreign_rc(tree)
-    if foreign:
-        notes += _import_answers(settings, tree)
+    old_rc = OldRc(tree) if has_foreign_rc(tree) else None
+    if old_rc:
+        notes += [*old_rc.add_settings(settings), *old_rc.describe_other_lines()]
     if not settings and "tfbuild" not in before:
         for hint in tree.project.init_hints:
             settings.add(tomlkit.comment(hint))
@@ -61,7 +61,9 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
         _save(path, text)
     yield from notes
     yield f"{'Wrote' if changed else 'Nothing to change in'} {path}."
-    if foreign:
+    if old_rc:
+        if users_rc := old_rc.users_rc_text():
+            _save(root / USERS_RC, users_rc)
         yield f"Kept {tree.generated_rc.name} as {_back_up(tree.generated_rc).name}."
 
 
@@ -115,36 +117,6 @@ def _declare_backend(system: Any, requirement: str | None) -> Iterator[str]:
         yield f"The build backend was {previous}."
     if requirement is None and VENDORED not in _array(system, "backend-path"):
         system["backend-path"].append(VENDORED)
-
-
-def _import_answers(settings: Any, tree: Tree) -> Iterator[str]:
-    """Add to `settings` what an earlier ./configure was told, and yield a line for each answer."""
-    present = {canonical(key) for key in settings}
-    answers = imported_settings(read_text(tree.generated_rc), hermetic_cuda=tree.features.hermetic_cuda)
-    for name, value in answers.items():
-        accepted = []
-        for item in value if isinstance(value, list) else [value]:
-            if refusal := _refusal(name, item):
-                yield f"Left in the backup a value of `{name}` that {refusal}."
-            else:
-                accepted.append(item)
-        if not accepted:
-            continue
-        if name in present:
-            yield f"Did not import `{name}`, which pyproject.toml sets already."
-            continue
-        settings[name] = accepted if isinstance(value, list) else value
-        hint = " (`opt` turns them on)" if name == "opt_flags" else ""
-        yield f"Imported {name} = {tomlkit.item(settings[name]).as_string()}{hint}"
-
-
-def _refusal(name: str, value: object) -> str:
-    kind = DECLARATIONS[name].kind
-    try:
-        kind.parse([value] if kind.repeatable else value)
-    except ValueError as error:
-        return str(error)
-    return ""
 
 
 def _declare_cache_keys(uv: Any, conditions: set[str]) -> None:

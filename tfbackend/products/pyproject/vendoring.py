@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from tfbackend import about
-from tfbackend.files import read_text, remove, write_if_changed
-from tfbackend.settings.secrets import without_login
+from tfbackend.files import read_text, write_if_changed
+from tfbackend.ownership import OurFiles
+from tfbackend.secrets import holds_secret, without_login
 
 VENDORED = "third_party/tfbackend"
 
@@ -25,8 +26,10 @@ def own_requirement() -> str | None:
     url = origin.get("url", "")
     if not url or (url.startswith("file:") and not Path(url2pathname(urlsplit(url).path)).exists()):
         return None
-    if not url.startswith("ssh://git@"):
+    if holds_secret(url):
         url = without_login(url)
+    if holds_secret(url):  # It is signed, so it would not serve for long anyway.
+        return None
     if control := origin.get("vcs_info"):
         url = f"{control['vcs']}+{url}@{control['commit_id']}"
     if "subdirectory" in origin:
@@ -35,9 +38,13 @@ def own_requirement() -> str | None:
 
 
 def vendor(root: Path) -> None:
-    files = {root / VENDORED / name: path.read_bytes() for name, path in about.package_files().items()}
-    for path in (root / VENDORED / "tfbackend").rglob("*.py"):
-        if path not in files:
-            remove(path)
-    for path, content in files.items():
-        write_if_changed(path, content)
+    with _vendored_files(root).replaced() as staging:
+        for name, path in about.package_files().items():
+            write_if_changed(staging / name, path.read_bytes())
+
+
+def _vendored_files(root: Path) -> OurFiles:
+    """The files of a vendored copy. One from 0.1.0 has no manifest, and is known by the names that it had."""
+    earlier = read_text(Path(__file__).with_name("files-of-0.1.0.txt")).split()
+    is_earlier = "VERSION = " in read_text(root / VENDORED / "tfbackend/about.py")
+    return OurFiles(root / VENDORED, f"tfbackend/{about.VENDORED_MANIFEST}", unlisted=earlier if is_earlier else ())

@@ -9,14 +9,13 @@ from packaging.utils import canonicalize_name
 
 from tfbackend import console
 from tfbackend.building.job import Job, source_date
-from tfbackend.errors import BackendError
 from tfbackend.files import read_text
 from tfbackend.products.metadata.compare import essentials
 from tfbackend.products.metadata.predict import Unpredictable
 from tfbackend.products.metadata.prepare import built_metadata, predicted
 from tfbackend.products.sdist.archive import DEFAULT_TIME, package_info, write_sdist
-from tfbackend.settings.pyproject import read_pyproject, settings_table
-from tfbackend.settings.secrets import table_holds_secret
+from tfbackend.products.sdist.leaks import refuse_secrets
+from tfbackend.settings.pyproject import read_pyproject
 from tfbackend.state.layout import State
 from tfbackend.tree import frozen
 from tfbackend.tree.listing import tracked_files, untracked_files, walk_files
@@ -24,7 +23,8 @@ from tfbackend.tree.model import Tree
 
 
 def make_sdist(job: Job, folder: Path) -> Path:
-    _refuse_stored_credentials(job.checkout)
+    files = _files(job.tree, job.state, folder.resolve())
+    refuse_secrets(job.tree, files)
     name, version, metadata = _name_version_and_metadata(job)
     path = folder.resolve() / f"{canonicalize_name(name).replace('-', '_')}-{version}.tar.gz"
     generated = {
@@ -32,18 +32,9 @@ def make_sdist(job: Job, folder: Path) -> Path:
         frozen.FILE: frozen.to_json(frozen.Identity(name, version, job.identity.variables)),
     }
     epoch = source_date()
-    write_sdist(
-        path, job.tree.root, _files(job.tree, job.state, path), generated, DEFAULT_TIME if epoch is None else epoch
-    )
+    files.pop(path.name, None)  # An earlier one, where they are written to the root.
+    write_sdist(path, job.tree.root, files, generated, DEFAULT_TIME if epoch is None else epoch)
     return path
-
-
-def _refuse_stored_credentials(checkout: Path) -> None:
-    if table_holds_secret(settings_table(read_pyproject(checkout))):
-        raise BackendError(
-            "[tool.tfbuild] holds a credential, and the sdist would publish it.",
-            "Move that setting to a variable, such as TFBUILD_REMOTE_HEADERS.",
-        )
 
 
 def _name_version_and_metadata(job: Job) -> tuple[str, str, str]:
@@ -60,17 +51,17 @@ def _name_version_and_metadata(job: Job) -> tuple[str, str, str]:
     return str(said["Name"]), str(said["Version"]), metadata
 
 
-def _files(tree: Tree, state: State, sdist: Path) -> dict[str, bool]:
+def _files(tree: Tree, state: State, destination: Path) -> dict[str, bool]:
     """The files to pack, each with whether git says that it is executable."""
     root = tree.root
-    skipped = {folder for folder in (state.root, sdist.parent) if root in folder.parents}
-    if (root / ".bazelrc.user").exists():
+    skipped = {folder for folder in (state.root, destination) if root in folder.parents}
+    tracked = tracked_files(tree)
+    if (root / ".bazelrc.user").exists() and ".bazelrc.user" not in (tracked or ()):
         console.warn(
             "The sdist leaves out .bazelrc.user, so a wheel built from it lacks those options. See `bazel_flags`."
         )
-    tracked = tracked_files(tree)
     if tracked is None:
-        return {name: False for name in walk_files(root, root, skipped) if name != sdist.name}
+        return dict.fromkeys(walk_files(root, root, skipped), False)
     files = dict.fromkeys(_written_by_init(root, skipped), False) | tracked
 
     def may_be_needed(name: str) -> bool:

@@ -8,9 +8,8 @@ from pathlib import Path
 from tfbackend.bazel.events import Output
 from tfbackend.building.job import Job
 from tfbackend.building.session import build_session
-from tfbackend.files import check_writable
 from tfbackend.plan.model import Plan
-from tfbackend.products.sdk.layout import built_sources, wheel_sources, write_sdk
+from tfbackend.products.sdk.layout import built_sources, check_destination, wheel_sources, write_sdk
 from tfbackend.products.sdk.targets import library_flags, library_targets
 from tfbackend.products.wheel.build import built_wheel
 from tfbackend.products.wheelfile.reading import open_wheel
@@ -30,7 +29,7 @@ def own_targets(plan: Plan) -> list[str]:
 
 
 def make_libraries(job: Job, prefix: Path) -> None:
-    check_writable(prefix)
+    check_destination(prefix)
     targets = own_targets(job.plan)
     if not targets:
         with built_wheel(job) as wheel:

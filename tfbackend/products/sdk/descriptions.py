@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
+from tfbackend.errors import BackendError
 from tfbackend.versions import dotted, numbers
 
 _LINK_ORDER = ("tensorflow_cc", "tensorflow", "tensorflow_framework")
+_NOT_TEXT = {
+    ":": "ends a folder in a search path",
+    ";": "ends an item in a CMake list",
+    "$": "starts a variable for the loader and for make",
+    **dict.fromkeys("\"'\\\n", "pkg-config does not pass on"),
+}
 
 _CMAKE = """\
 get_filename_component(TensorFlow_PREFIX "${{CMAKE_CURRENT_LIST_DIR}}/../../.." ABSOLUTE)
@@ -41,6 +50,16 @@ Version: {version}
 Cflags: -I${{includedir}} {definitions}
 Libs: -L${{libdir}} {libraries}
 """
+
+
+def check_prefix(prefix: Path) -> None:
+    """Refuse a prefix that the tools which read these files would not take as one path."""
+    path = Path(os.path.abspath(prefix))
+    for character in path.as_posix().removeprefix(path.drive):
+        if character in _NOT_TEXT:
+            raise BackendError(
+                f"The prefix {path} holds {character!r}, which {_NOT_TEXT[character]}.", "Choose another folder."
+            )
 
 
 def linked_libraries(places: Iterable[str]) -> list[str]:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import json
-import os
 import posixpath
 import re
 import shutil
@@ -15,14 +12,14 @@ from typing import IO
 
 from tfbackend.bazel.events import Output
 from tfbackend.errors import BackendError
-from tfbackend.files import entries_below, read_text, stays_inside, write_if_changed
+from tfbackend.files import check_writable, entries_below, write_if_changed
+from tfbackend.ownership import OurFiles
 from tfbackend.products.sdk import descriptions
 from tfbackend.products.wheelfile.reading import Wheel
 
 Sources = Mapping[str, Callable[[], IO[bytes]]]  # By path below the prefix.
 
 MANIFEST = "share/tfbackend/sdk.json"
-FORMAT = 1
 _LIBRARY = re.compile(r"(lib[\w-]+\.(so[.\d]*|[.\d]*dylib))|[\w-]+\.(dll|lib)")
 _VERSIONED = re.compile(r"(lib/lib[\w-]+)(\.so)?\.(\d+)[.\d]*?(\.dylib)?")
 
@@ -64,20 +61,26 @@ def write_sdk(sources: Sources, version: str, prefix: Path) -> None:
             "There are no TensorFlow headers and libraries to lay out.",
             "Use a wheel that holds include/ and libtensorflow_cc, as official ones do from 2.12.",
         )
-    links = _links(sources)
+    check_destination(prefix)
     texts = descriptions.describe(libraries, version, _uses_new_abi(sources, libraries))
-    places = [*sources, *links, *texts]
-    _make_room(prefix, places)
-    for place, source in sources.items():
-        (prefix / place).parent.mkdir(parents=True, exist_ok=True)
-        with source() as stream, (prefix / place).open("wb") as target:
-            shutil.copyfileobj(stream, target, 1 << 20)
-        if not place.startswith("include/"):
-            (prefix / place).chmod(0o755)
-    for place, target_name in links.items():
-        (prefix / place).symlink_to(target_name)
-    for place, text in texts.items():
-        write_if_changed(prefix / place, text)
+    with OurFiles(prefix, MANIFEST).replaced() as staging:
+        for place, source in sources.items():
+            (staging / place).parent.mkdir(parents=True, exist_ok=True)
+            with source() as stream, (staging / place).open("wb") as target:
+                shutil.copyfileobj(stream, target, 1 << 20)
+            if not place.startswith("include/"):
+                (staging / place).chmod(0o755)
+        for place, target_name in _links(sources).items():
+            (staging / place).symlink_to(target_name)
+        for place, text in texts.items():
+            write_if_changed(staging / place, text)
+
+
+def check_destination(prefix: Path) -> None:
+    """Refuse now, and not after hours of building, a prefix that cannot take an SDK."""
+    check_writable(prefix)
+    descriptions.check_prefix(prefix)
+    OurFiles(prefix, MANIFEST).names()
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -108,18 +111,3 @@ def _uses_new_abi(sources: Sources, libraries: list[str]) -> bool:
                 return True
             previous = block
     return False
-
-
-def _make_room(prefix: Path, places: list[str]) -> None:
-    """Remove an earlier SDK, but no file of the user's."""
-    ours: set[str] = set()
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        ours = set(filter(stays_inside, json.loads(read_text(prefix / MANIFEST))["files"]))
-    for place in places:
-        if place not in ours and os.path.lexists(prefix / place):
-            raise BackendError(
-                f"{prefix / place} exists, and tfbackend did not put it there.", "Choose an empty prefix."
-            )
-    for place in ours:
-        (prefix / place).unlink(missing_ok=True)
-    write_if_changed(prefix / MANIFEST, json.dumps({"format": FORMAT, "files": places}, indent=0))

@@ -17,6 +17,7 @@ from tfbackend.files import atomically, check_writable, file_signature
 from tfbackend.products.wheel.loadable import loadable
 from tfbackend.settings.origins import Source
 from tfbackend.state.layout import State
+from tfbackend.state.rescued import rescue
 from tfbackend.tree.frozen import Identity
 from tfbackend.tree.model import Tree
 from tfbackend.tree.project import XLA
@@ -69,7 +70,7 @@ def _built_here(job: Job, recipe: Recipe) -> Iterator[Path]:
                 runner.progress.begin("repairing the wheel")
                 wheel = repair.repair(wheel, Path(scratch, "repaired"), job.plan.environment["PATH"])
             runner.progress.begin("delivering the wheel")
-            _check_once(wheel, job)
+            runner.record.update(sha256=_checked_digest(wheel, job))
             yield wheel
         runner.finish(wheel.name)
 
@@ -109,15 +110,17 @@ def _wheels_among(built: Built) -> list[Path]:
     return list(dict.fromkeys(wheels))
 
 
-def _check_once(path: Path, job: Job) -> None:
-    """Check a wheel unless it has passed before, since listing TensorFlow's takes a fifth of a warm build."""
+def _checked_digest(path: Path, job: Job) -> str:
+    """Check a wheel and return its SHA-256. Both are remembered, since each takes longer than a warm build."""
 
     def passes() -> bool:
         _check(path, job.identity, job.promised_metadata, job.plan.tag)
         return True
 
     job.probes.recall(("wheel", *file_signature(path), job.identity, job.plan.tag, job.promised_metadata), passes)
+    (digest,) = job.probes.digests([str(path)])
     job.probes.save()
+    return digest
 
 
 def _check(path: Path, identity: Identity, promised_metadata: str, tag: str | None) -> None:
@@ -144,10 +147,8 @@ def _never_losing(wheel: Path, state: State, tree: Tree) -> Iterator[None]:
         yield
     except (BackendError, OSError) as error:
         failure = error if isinstance(error, BackendError) else BackendError(str(error))
-        kept = state.rescued / wheel.name
         try:
-            with atomically(kept) as scratch:
-                shutil.copyfile(wheel, scratch)
+            kept = rescue(wheel, state)
         except OSError as no_room:
             stays_in_outputs = "bazel-out" in wheel.parts and not tree.frozen
             place = f"It is at {wheel}" if stays_in_outputs else "The next build makes it again from the cache."

@@ -5,9 +5,8 @@ Reading TensorFlow's binaries takes seconds, so each verdict is remembered along
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfbackend import console
 from tfbackend.building.requirements import PATCHELF, find_patchelf
@@ -29,8 +28,8 @@ def loadable(built: Path, plan: Plan, probes: Probes, bazel_bin: Path | None, ou
         return built
     contents = probes.recall(("contents", *file_signature(built)), lambda: _contents(built))
     question = (LIBRARIES, contents, bazel_bin, plan.environment.get("LD_LIBRARY_PATH"))
-    verdict = probes.recall(question, lambda: _examine(built, facts, bazel_bin, output_base), holds=_still_holds)
-    return Path(verdict["completed"] or built)
+    completed = probes.resting_on_files(question, lambda: _examine(built, facts, bazel_bin, output_base))
+    return Path(completed or built)
 
 
 def _contents(path: Path) -> str:
@@ -41,7 +40,8 @@ def _contents(path: Path) -> str:
         return short_hash(path.name, [(member.filename, member.file_size, member.CRC) for member in wheel.members()])
 
 
-def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Path) -> dict[str, Any]:
+def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Path) -> tuple[str | None, list[str]]:
+    """The completed wheel, if one was needed, and the files that this verdict rests on."""
     from tfbackend.products.wheel.completion import write_completed
     from tfbackend.products.wheel.linkage import trace
     from tfbackend.products.wheelfile.reading import open_wheel
@@ -57,19 +57,7 @@ def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Pat
             remove(completed.parent)
             write_completed(wheel, linkage, completed, _patchelf(facts) if linkage.to_redirect else None)
             relied_on += [*linkage.to_add.values(), completed]
-    files = [str(path) for path in relied_on]
-    return {"completed": str(completed) if linkage.to_add else None, "files": files, "state": _state_of(files)}
-
-
-def _still_holds(verdict: dict[str, Any]) -> bool:
-    try:
-        return bool(verdict["state"] == _state_of(verdict["files"]))
-    except OSError:
-        return False
-
-
-def _state_of(files: Iterable[str]) -> str:
-    return short_hash(*map(file_signature, files))
+    return str(completed) if linkage.to_add else None, [str(path) for path in relied_on]
 
 
 def _system_libraries(facts: Facts, output_base: Path) -> SystemLibraries:

@@ -6,10 +6,12 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tfbackend import process
 from tfbackend.diagnose.explain import explain_text
 from tfbackend.errors import BackendError
+from tfbackend.files import sha256
 from tfbackend.host.python import named_python, running_python
 from tfbackend.plan.platforms import wheel_tag
 from tfbackend.products.wheelfile.checks import check_record, check_tags
@@ -51,8 +53,8 @@ def verify(path: Path, settings: Settings, state: State) -> Iterator[str]:
         except BackendError as error:
             raise BackendError(error.problem, "Name its interpreter with -C python=PATH.") from None
         package = _import_name(wheel)
-    if record := next((record for record in read_records(state) if record.get("result") == path.name), None):
-        yield f"last built here: commit {record['commit']}, {record['compiler']}, settings {record['settings']}"
+    if origin := _origin(path, state):
+        yield f"last built here: {origin}"
     with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
         inner = ensure_venv(Path(scratch, "venv"), python.executable, settings, [path.resolve()])
         trial = process.capture(
@@ -66,6 +68,21 @@ def verify(path: Path, settings: Settings, state: State) -> Iterator[str]:
             f"{path.name} installs, but `{package}` fails with exit code {trial.code}.\n{trial.tail}",
             f"{causes[0].summary} {causes[0].fix}" if causes else "",
         )
+
+
+def _origin(path: Path, state: State) -> str | None:
+    """How this very file was built, if a record tells."""
+    digest = sha256(path)
+    namesakes = [record for record in read_records(state, skip_newer=True) if record.get("result") == path.name]
+    if exact := [record for record in namesakes if record.get("sha256") == digest]:
+        return _described(exact[0])
+    # Records from 0.1.0 have no hash, so they count only where they all agree.
+    candidates = {_described(record) for record in namesakes if "sha256" not in record}
+    return candidates.pop() if len(candidates) == 1 else None
+
+
+def _described(record: dict[str, Any]) -> str:
+    return f"commit {record.get('commit')}, {record.get('compiler')}, settings {record.get('settings')}"
 
 
 def _import_name(wheel: Wheel) -> str:

@@ -19,6 +19,8 @@ from tfbackend.errors import BackendError
 from tfbackend.files import stays_inside
 
 _MAX_METADATA_MB = 64
+# zipfile raises RuntimeError for a member that is encrypted, or packed by a method that it lacks.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, csv.Error, EOFError, KeyError, ValueError, RuntimeError)
 
 
 class Wheel(NamedTuple):
@@ -74,5 +76,5 @@ def open_wheel(path: Path) -> Iterator[Wheel]:
             if len(infos) != 1 or not stays_inside(infos[0]):
                 raise ValueError("it should hold exactly one .dist-info folder with a WHEEL file")
             yield Wheel(path, archive, name, version, tags, infos[0].partition("/")[0])
-    except (zipfile.BadZipFile, zlib.error, csv.Error, EOFError, KeyError, ValueError) as error:
+    except _DAMAGE as error:
         raise BackendError(f"{path.name} is not a sound wheel: {error}.", "Build or download it again.") from None

@@ -2,7 +2,7 @@ import pytest
 
 from rig import write
 from tfbackend.errors import BackendError
-from tfbackend.settings.secrets import without_secrets
+from tfbackend.secrets import without_secrets
 from tfbackend.settings.sources import load_settings
 
 

@@ -1,0 +1,97 @@
+"""Whatever can change a result is in its key, and nothing else is."""
+
+import random
+import re
+
+import pytest
+
+from rig import replace, servers, tools, write
+from rig.checkout import add_step, member, wait_until
+from rig.toolchain import Toolchain
+
+
+@pytest.fixture
+def toolchain(checkout, tmp_path):
+    return Toolchain(checkout, tmp_path)
+
+
+@pytest.mark.parametrize(("version", "disk_cache"), [("7.7.1", "true"), ("6.5.0", "false")])
+def test_an_edit_during_a_build_is_gone_once_it_is_undone(on_bazel, tmp_path, version, disk_cache):
+    checkout = on_bazel(version)
+    toolchain = Toolchain(checkout, tmp_path)
+    toolchain.edit_while_compiling(7, then=toolchain.undo)
+    assert toolchain.total(disk_cache=disk_cache) == 7
+    assert "minitf/kernel.cc changed during the build" in checkout.said
+    assert toolchain.total(disk_cache=disk_cache) == 0
+    assert checkout.actions == 3  # That compile, the link and the wheel.
+    assert "during the build" not in checkout.said
+
+
+def test_the_next_build_sees_to_an_edit_under_a_build_that_was_killed(toolchain, tmp_path):
+    checkout = toolchain.checkout
+    toolchain.edit_while_compiling(7, then=toolchain.undo)
+    gate = tmp_path / "gate"
+    add_step(checkout, f"[ -e {gate} ] || {{ touch {gate}; sleep 999; }}; touch $@", after=[":_core.so"])
+    with checkout.start(*checkout.PYTHON, "tfbackend", "build") as started:
+        wait_until(gate.exists)
+        started.kill()
+    assert toolchain.total() == 0
+
+
+def test_a_log_written_into_the_checkout_is_no_edit(checkout):
+    add_step(checkout, f"echo {random.random()} > {checkout.root}/build.log; touch $@")
+    checkout.build()
+    assert "during the build" not in checkout.said
+
+
+def test_the_compiler_proper_and_the_headers_that_were_read_are_in_the_keys(toolchain, tmp_path):
+    checkout = toolchain.checkout
+    with servers.nginx_cache(tmp_path / "cache") as (address, _):
+        checkout.env |= {"TFBUILD_REMOTE_CACHE": f"http://{address}", "TFBUILD_DISK_CACHE": "false"}
+        assert toolchain.total() == 0
+        toolchain.set_compiler(10)
+        assert toolchain.total() == 10
+        write(tmp_path, {"include/unrelated.h": "", "bin/unrelated": "#!/bin/sh"})
+        assert (toolchain.total(), checkout.actions) == (10, 0)
+        toolchain.set_header(100)
+        assert toolchain.total() == 110
+        assert "a system header" in checkout.said
+        toolchain.set_header(0)
+        assert (toolchain.total(), checkout.actions) == (10, 0)
+
+
+def test_a_tool_is_the_one_that_is_there_now(checkout, tmp_path):
+    add_step(checkout, "generate > $@")
+
+    def generated(folder, text, **more):
+        write(folder, {"bin/generate": f"#!/bin/sh\necho {text}", **more})
+        path = {"PATH": f"{folder}/bin:{checkout.env['PATH']}"}
+        return member(checkout.build(tools="generate", env=path), "minitf/step.txt").strip()
+
+    assert generated(tmp_path / "first", "one") == "one"
+    assert generated(tmp_path / "venv", "two", **{"pyvenv.cfg": ""}) == "two"
+    assert generated(tmp_path / "venv", "three") == "three"
+
+
+def test_a_build_after_a_restore_does_nothing(checkout):
+    for settings in ({"mkl": "true"}, {}, {"mkl": "true"}, {"mkl": "true"}):
+        checkout.build(**settings)
+    assert re.search(r": 0 actions run, 0 cache hits", checkout.said)
+
+
+def test_machines_share_a_cache_whatever_their_state_folder_and_their_other_packages(checkout, fresh, tmp_path):
+    venv = tools.virtual_environment(tmp_path / "venv", "patchelf").parent.parent
+    write(tmp_path, {"include/one.h": ""})
+    write(tmp_path, {"clang": f'#!/bin/sh\nexec {tools.program("clang-16")} -isystem {tmp_path}/include "$@"\n'})
+    second = fresh()
+    with servers.nginx_cache(tmp_path / "cache") as (address, _):
+        for machine in (checkout, second):
+            replace(
+                machine.root / "minitf/BUILD", 'name = "kernel",', 'name = "kernel", features = ["layering_check"],'
+            )
+            add_step(machine, "patchelf --version > $@")
+            machine.append("tensorflow/tools/pip_package/BUILD", "# The wheel needs patchelf.\n")
+            path = {"PATH": f"{venv}/bin:{machine.env['PATH']}"}
+            machine.build(remote_cache=f"http://{address}", disk_cache="false", compiler=tmp_path / "clang", env=path)
+            write(tmp_path, {"include/unrelated.h": ""})
+    assert (checkout.actions, second.actions) == (6, 0)

@@ -1,0 +1,46 @@
+"""Hashes what a build will use from this machine, once the plan has chosen it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfbackend.files import short_hash
+from tfbackend.host.detect import DEFAULT_ROCM
+from tfbackend.host.model import Contents
+from tfbackend.host.toolchain_files import survey
+from tfbackend.plan.environment import action_variables
+from tfbackend.plan.facts import Facts
+from tfbackend.plan.toolchain import choose_toolchain
+from tfbackend.state.probes import Probes
+from tfbackend.state.system_headers import SystemHeaders
+
+# Flags that lead the compiler to other programs, headers or libraries.
+_REDIRECTING = re.compile(r"-(stdlib=|-sysroot=/|-gcc-toolchain=/|-gcc-install-dir=/|B/|fno-integrated-as).*")
+_CUDA_FILES = ("bin/nvcc", "bin/ptxas", "nvvm/bin/cicc", "include/cuda.h", "include/cublas_api.h")
+_VERSION_HEADERS = ("include/cudnn.h", "include/cudnn_version.h", "include/nccl.h", "include/NvInferVersion.h")
+
+
+def measure_contents(facts: Facts, probes: Probes) -> Contents:
+    toolchain = choose_toolchain(facts)
+    files = [*facts.host.named_tools.values(), *_gpu_files(facts)]
+    others = [digest for digest in probes.digests(files) if digest] if files else []
+    if toolchain.compiler is None or facts.host.system == "windows":
+        return Contents(others=short_hash(*others))
+    requested = facts.requested()
+    flags = [flag for kind in ("copt", "cxxopt") for flag in requested.values(kind) if _REDIRECTING.fullmatch(flag)]
+    found = survey(toolchain.compiler, flags, action_variables(facts, toolchain), probes)
+    changed_headers = SystemHeaders(facts.state, found.compiling, probes).changed()
+    return Contents(found.compiling, found.linking, short_hash(*others, *changed_headers.items()), tuple(found.headers))
+
+
+def _gpu_files(facts: Facts) -> Iterator[str]:
+    """The files that tell one local GPU toolkit from another. A tree copies these by commands that never change."""
+    settings, toolkit = facts.settings, facts.host.cuda
+    if settings.rocm:
+        yield str((settings.rocm_path or DEFAULT_ROCM) / ".info/version")
+    if toolkit and not facts.tree.features.hermetic_cuda:
+        yield from (f"{toolkit.path}/{name}" for name in _CUDA_FILES)
+        folders = (toolkit.path, settings.cudnn_path, settings.nccl_path, "/usr")
+        yield from (str(Path(folder, name)) for folder in folders if folder for name in _VERSION_HEADERS)

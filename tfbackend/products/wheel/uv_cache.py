@@ -1,0 +1,18 @@
+"""Keeps uv from installing a wheel that it has cached, when only Bazel can tell whether that is stale."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def have_uv_ask_again(checkout: Path) -> None:
+    """Make the checkout look newer than it did when uv asked for this wheel.
+
+    uv goes by the newest change time among its `cache-keys`, which a deleted file or a new compiler does not move.
+    Setting a file's times to what they are moves that one alone.
+    """
+    with contextlib.suppress(OSError):
+        status = (checkout / "pyproject.toml").stat()
+        os.utime(checkout / "pyproject.toml", ns=(status.st_atime_ns, status.st_mtime_ns))
