@@ -1,9 +1,114 @@
+"""A secret goes only where it is needed: a marker is planted in each way in, and looked for in each way out."""
+
+import json
+import stat
+import subprocess
+import sys
+
 import pytest
 
-from rig import write
+import tfbackend
+from rig import append, servers, tools, write
+from rig.checkout import add_step, wait_until
 from tfbackend.errors import BackendError
-from tfbackend.secrets import without_secrets
+from tfbackend.secrets import holds_secret, without_secrets
 from tfbackend.settings.sources import load_settings
+
+MARKER = "hunter2-marker"
+TABLE = "[tool.tfbuild]\n"
+ELSEWHERE = '[[tool.tfbuild.overrides]]\nif.os = "windows"\n'
+# Each is a file's name and its text, and then what the refusal of an sdist has to name.
+IN_FILES = [
+    ("pyproject.toml", f'{TABLE}remote_executor = "me:{MARKER}@host:9"', "`remote_executor`"),
+    ("pyproject.toml", f'{TABLE}remote_headers = """\n  Authorization: {MARKER}\n"""', "`remote_headers`"),
+    ("pyproject.toml", f'{ELSEWHERE}download_mirror = "https://host/?token={MARKER}"', "`download_mirror`"),
+    ("pyproject.toml", f'{TABLE}download_mirror = "https://host/?token={MARKER}"', "`download_mirror`"),
+    ("pyproject.toml", f'{TABLE}prebuilt = "https://host/a.whl?token={MARKER}"', "`prebuilt`"),
+    ("pyproject.toml", f'{TABLE}bazel_flags = "--repo_env=AWS_SECRET_ACCESS_KEY={MARKER}"', "`bazel_flags`"),
+    ("pyproject.toml", f'{TABLE}# remote_cache = "https://me:{MARKER}@host"', "line 2"),
+    (".bazelrc.user", f'build --remote_header="Authorization: Bearer {MARKER}"', "--remote_header"),
+    (".bazelrc.user", f"build --repo_env GITHUB_TOKEN={MARKER}", "GITHUB_TOKEN"),
+]
+
+
+def in_own_process(*arguments):
+    """A process remembers the secrets that it has seen, so one that is shared would hide them too well."""
+    command = [sys.executable, "-m", "tfbackend", *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+
+def readable_by_others(path, top):
+    folders = [folder for folder in path.parents if top in folder.parents]
+    return all(each.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH) for each in (path, *folders))
+
+
+def files_with_marker(top):
+    paths = (path for path in top.rglob("*") if path.is_file() and not path.is_symlink())
+    return [path for path in paths if MARKER.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize(("name", "text", "key"), IN_FILES)
+def test_a_secret_in_a_file_reaches_no_output_no_rc_and_no_sdist(tree, tmp_path, capsys, name, text, key):
+    root = tree(extra={"pyproject.toml": "", name: text})
+    tools.run("git", "init")
+    tools.run("git", "add", "--force", ".")
+    for command in (["plan"], ["plan", "--json"], ["configure"]):
+        assert MARKER not in in_own_process(*command)
+    assert [path for path in files_with_marker(tmp_path) if readable_by_others(path, tmp_path)] == [root / name]
+    with pytest.raises(SystemExit):
+        tfbackend.build_sdist(str(tmp_path / "out"))
+    said = capsys.readouterr().err
+    assert key in said
+    assert name in said or "tool.tfbuild" in said
+    assert MARKER not in said
+    assert not (tmp_path / "out").exists()
+
+
+def test_no_secret_leaves_a_real_build_that_fails_or_is_killed(checkout, tmp_path):
+    scratch, gate = tmp_path / "tmp", tmp_path / "gate"
+    scratch.mkdir()
+    checkout.env |= {"HERMETIC_INDEX_PASSWORD": f"{MARKER}-1", "ANY_NAME": f"{MARKER}-2", "TMPDIR": str(scratch)}
+    checkout.write({".bazelrc.user": f"build --announce_rc --repo_env=GITHUB_TOKEN={MARKER}-3\n"})
+    add_step(checkout, f"[ -e {gate} ] || {{ touch {gate}; sleep 999; }}; touch $@")
+    with checkout.start(*checkout.PYTHON, "tfbackend", "build") as started:
+        wait_until(gate.exists)
+        assert files_with_marker(scratch)  # Bazel's events.
+        started.kill()
+    wait_until(lambda: not files_with_marker(scratch), 20)
+
+    with servers.nginx_cache(tmp_path / "cache", f"Bearer {MARKER}-4") as (address, _):
+        remote = {"TFBUILD_REMOTE_HEADERS": f"Authorization: Bearer {MARKER}-4"}
+        checkout.build(remote_cache=f"http://{address}", verbose="true", env=remote)
+    assert "GITHUB_TOKEN=(hidden)" in checkout.log
+    append(checkout.root / ".bazelrc.user", f'build --remote_header="Authorization: Bearer {MARKER}-5"\n')
+    printed = [checkout.said, checkout.started_log.read_text(), checkout.tfbackend("build", ok=False)]
+    printed += [checkout.tfbackend(command, "--json") for command in ("status", "explain", "doctor", "plan")]
+    assert MARKER not in "".join(printed)
+
+    ours = [checkout.state / "v1/builds", checkout.state / "v1/generated", checkout.out]
+    assert not [path for folder in ours for path in files_with_marker(folder)]
+    assert files_with_marker(checkout.root) == [checkout.root / ".bazelrc.user"]
+    assert not [path for path in files_with_marker(checkout.state) if readable_by_others(path, checkout.state)]
+    newest = max(checkout.state.glob("v1/builds/*"))
+    assert json.loads((newest / "record.json").read_text())["state"] == "failed"
+    assert {stat.S_IMODE(path.stat().st_mode) for path in newest.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--copt=-DMAX_TOKEN=9",
+        "--copt=-DTOKEN_NAME=comma",
+        "--action_env=TOKENIZERS_PARALLELISM=false",
+        "--action_env=HF_TOKEN",
+        "--repo_env=PASSWORD_FILE=/run/password",
+        "--define=author=somebody",
+        "--repo_env=SOURCE=ssh://git@host/project",
+    ],
+)
+def test_ordinary_flags_are_no_secrets(load, flag):
+    assert not holds_secret(flag)
+    assert load(config={"bazel_flags": flag}).shown() == {"bazel_flags": [flag]}
 
 
 def test_announced_credentials_stay_out_of_the_log():

@@ -74,10 +74,12 @@ def test_a_build_in_a_container(contained, tmp_path):
     assert contained.actions == 0 if fits else "would not fit this Python" in said
 
 
-def test_ctrl_c_stops_the_container(contained):
+def test_ctrl_c_stops_the_container_and_no_command_line_has_a_secret(contained):
     add_step(contained, "sleep 999.5")
+    contained.env["TFBUILD_REMOTE_HEADERS"] = f"Authorization: {contained.folder.name}-secret"
     with contained.start(*contained.PYTHON, "tfbackend", "build") as started:
         wait_until(lambda: processes(lambda words: words == ["sleep", "999.5"]))
+        assert not processes(lambda words: f"{contained.folder.name}-secret" in " ".join(words))
         os.killpg(started.pid, signal.SIGINT)
     assert not processes(lambda words: words == ["sleep", "999.5"])
     assert IMAGE not in contained.run("podman", "ps")

@@ -2,12 +2,15 @@
 
 import random
 import re
+import shutil
 
 import pytest
 
 from rig import replace, servers, tools, write
 from rig.checkout import add_step, member, wait_until
+from rig.hosts import LINUX, plan_for, variables
 from rig.toolchain import Toolchain
+from tfbackend.errors import BackendError
 
 
 @pytest.fixture
@@ -79,11 +82,12 @@ def test_a_build_after_a_restore_does_nothing(checkout):
     assert re.search(r": 0 actions run, 0 cache hits", checkout.said)
 
 
-def test_machines_share_a_cache_whatever_their_state_folder_and_their_other_packages(checkout, fresh, tmp_path):
+@pytest.mark.parametrize("version", ["6.5.0", "7.7.1"])
+def test_machines_share_a_cache_whatever_their_state_folder_and_other_packages(on_bazel, fresh, tmp_path, version):
     venv = tools.virtual_environment(tmp_path / "venv", "patchelf").parent.parent
     write(tmp_path, {"include/one.h": ""})
     write(tmp_path, {"clang": f'#!/bin/sh\nexec {tools.program("clang-16")} -isystem {tmp_path}/include "$@"\n'})
-    second = fresh()
+    checkout, second = on_bazel(version), fresh(bazel=version)
     with servers.nginx_cache(tmp_path / "cache") as (address, _):
         for machine in (checkout, second):
             replace(
@@ -95,3 +99,41 @@ def test_machines_share_a_cache_whatever_their_state_folder_and_their_other_pack
             machine.build(remote_cache=f"http://{address}", disk_cache="false", compiler=tmp_path / "clang", env=path)
             write(tmp_path, {"include/unrelated.h": ""})
     assert (checkout.actions, second.actions) == (6, 0)
+
+
+def test_uv_does_not_keep_a_module_that_was_deleted(checkout, tmp_path):
+    python = tools.virtual_environment(tmp_path / "venv", "six")
+    write(tmp_path, {"requirements.txt": str(checkout.root)})
+    checkout.write({"minitf/old.py": ""})
+    checkout.tfbackend("init", "--vendor")
+
+    def has_module():
+        checkout.run(*checkout.PYTHON, "uv", "pip", "install", "--python", python, "-r", tmp_path / "requirements.txt")
+        return any(tmp_path.glob("venv/lib/*/site-packages/minitf/old.py"))
+
+    assert has_module()
+    (checkout.root / "minitf/old.py").unlink()
+    assert not has_module()
+
+
+def test_verify_tells_how_this_very_wheel_was_built(checkout, tmp_path):
+    first = shutil.move(checkout.build(mkl="true"), tmp_path)
+    checkout.build()
+    assert "'mkl': True" in checkout.tfbackend("verify", first)
+
+
+def test_a_native_flag_for_bazels_own_toolchain_is_seen(tree):
+    root, exported = tree("2.15"), {"BAZEL_CXXOPTS": "-std=c++17:-march=native"}
+    other_cpu = LINUX._replace(compilers=tuple(each._replace(native="zen4") for each in LINUX.compilers))
+    here, there = (plan_for(root, host, environ=exported) for host in (LINUX, other_cpu))
+    assert here.native
+    assert variables(here)["TFBACKEND_TOOLCHAIN"] != variables(there)["TFBACKEND_TOOLCHAIN"]
+    with pytest.raises(BackendError, match="is not portable"):
+        plan_for(root, environ=exported, repair="true")
+
+
+def test_a_tool_named_by_its_path_is_each_checkouts_own(tree, cli):
+    for era in ("2.15", "2.21"):
+        root = tree(era, {"bin/gen": "#!/bin/sh"})
+        cli("configure", "-Ctools=./bin/gen")
+        assert f"--action_env=PATH={root}/bin:" in (root / ".tf_configure.bazelrc").read_text()

@@ -94,3 +94,19 @@ def test_an_earlier_wheel_as_a_requirement_needs_no_bazel(checkout, tmp_path):
     }
     checkout.run(*checkout.PIP, "--python", python, "install", "-e", ".", "-C", "prebuilt=minitf==0.1.0.dev0", env=env)
     assert tools.run(python, "-c", "import minitf; print(minitf.report.EDITED)") == "already\n"
+
+
+def test_a_deleted_module_is_gone_and_a_filled_init_is_live(tree, tmp_path):
+    files = {"tensorflow/__init__.py": "", "tensorflow/old.py": "A = 1\n", "tensorflow/part/__init__.py": ""}
+    root = tree(extra=files)
+    for command in (["init"], ["add", "."], ["-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-m."]):
+        tools.run("git", *command)
+    (root / "tensorflow/old.py").unlink()
+    write(root, {"tensorflow/part/__init__.py": "FILLED = True\n"})
+    given = {"prebuilt": str(make_wheel(tmp_path, files, "tensorflow", "2.21.0"))}
+    with zipfile.ZipFile(tmp_path / "out" / tfbackend.build_editable(str(tmp_path / "out"), given)) as editable:
+        editable.extractall(tmp_path / "site")
+    script = """import importlib.util, site; site.addsitedir('site')
+import tensorflow.part
+print(tensorflow.part.FILLED, importlib.util.find_spec('tensorflow.old'))"""
+    assert tools.run(sys.executable, "-c", script, cwd=tmp_path) == "True None\n"

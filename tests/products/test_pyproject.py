@@ -136,3 +136,28 @@ def test_the_requirement_is_never_the_bare_name(tmp_path, monkeypatch, origin, e
     write(tmp_path / "tfbackend-1.dist-info", {"METADATA": "Name: tfbackend", "direct_url.json": json.dumps(origin)})
     monkeypatch.setattr(about, "PACKAGE", tmp_path / "tfbackend")
     assert own_requirement() == expected
+
+
+OWN_LINES = """\
+build:opt --cxxopt=-fno-rtti
+build:linux --copt=-g1
+build:mine --define=mine=1
+build --config=mine
+try-import %workspace%/site.bazelrc
+"""
+
+
+def test_lines_that_no_setting_can_hold_move_to_the_users_rc(tree, cli):
+    root = tree(extra={".tf_configure.bazelrc": OWN_LINES, ".bazelrc.user": "build --keep_going\n"})
+    assert cli("init").count("Moved to .bazelrc.user") == 4
+    moved = OWN_LINES.replace("build --config=mine\n", "")
+    assert (root / ".bazelrc.user").read_text() == f"{moved}build --keep_going\n"
+    assert "--config=mine" in cli("plan")
+
+
+def test_what_cannot_be_carried_over_is_named(tree, cli):
+    old = OWN_LINES + 'build --action_env TF_NEED_CUDA="maybe"\n'
+    tree(extra={".tf_configure.bazelrc": old, ".bazelrc": "try-import %workspace%/.tf_configure.bazelrc"})
+    said = cli("init")
+    assert "Left in the backup, with no effect: build:linux --copt=-g1" in said
+    assert "'maybe' of `cuda`, which should be true or false" in said

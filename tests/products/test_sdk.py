@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from rig import replace, tools, write
@@ -17,6 +19,13 @@ cc_binary(name = "libtensorflow_cc.so.0.1.0", srcs = ["api.cc"], linkshared = Tr
 filegroup(name = "tensorflow_cc", srcs = ["libtensorflow_cc.so.0.1.0"])
 genrule(name = "install_headers", srcs = ["api.h"], outs = ["include"],
         cmd = "mkdir -p $@/tensorflow && cp $< $@/tensorflow")
+"""
+CMAKE_PROJECT = """
+cmake_minimum_required(VERSION 3.16)
+project(main CXX)
+find_package(TensorFlow REQUIRED)
+add_executable(main main.cc)
+target_link_libraries(main PRIVATE TensorFlow::TensorFlow)
 """
 
 
@@ -86,13 +95,25 @@ def test_library_targets(tree):
 def test_the_trees_own_library_targets(checkout, tmp_path):
     sources = {"tensorflow/api.h": "int Answer();", "tensorflow/api.cc": "int Answer() { return 42; }"}
     checkout.write({"tensorflow/BUILD": LIBRARIES, **sources})
-    checkout.tfbackend("build", "libtensorflow", "--prefix", tmp_path / "sdk", monolithic="true")
+    prefix = tmp_path / "my sdk"
+    checkout.tfbackend("build", "libtensorflow", "--prefix", prefix, monolithic="true")
     write(
         tmp_path, {"main.cc": '#include <cstdio>\n#include "tensorflow/api.h"\nint main() { printf("%d", Answer()); }'}
     )
-    flags = tools.run(tools.program("pkg-config"), "--cflags", "--libs", tmp_path / "sdk/lib/pkgconfig/tensorflow.pc")
-    tools.run("g++", "main.cc", *flags.split(), cwd=tmp_path)
+    found = {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = tools.run(tools.program("pkg-config"), "--cflags", "--libs", "tensorflow", env=found)
+    tools.run("g++", "main.cc", *shlex.split(flags), cwd=tmp_path)
     assert tools.run(tmp_path / "a.out") == "42"
+
+    write(tmp_path, {"CMakeLists.txt": CMAKE_PROJECT})
+    tools.run(tools.program("cmake"), "-B", "cmake", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
+    tools.run("cmake", "--build", "cmake", cwd=tmp_path)
+    assert tools.run(tmp_path / "cmake/main") == "42"
+
+
+@pytest.mark.parametrize("name", ["a:b", "a,b", "a;b", "$a", 'a"b'])
+def test_a_prefix_that_would_not_stay_one_path_is_refused(tmp_path, cli, name):
+    assert "Choose another folder" in cli("sdk", make_wheel(tmp_path, SDK), "--prefix", tmp_path / name, code=1)
 
 
 def test_libraries_by_way_of_the_wheel(checkout, tmp_path):

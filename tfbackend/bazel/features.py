@@ -37,6 +37,11 @@ class BazelFeatures(NamedTuple):
         """Whether `--features` leaves out the build's own tools."""
         return self.version >= (7,)
 
+    @property
+    def lists_system_headers(self) -> bool:
+        """Whether a list of the system's headers is an input of each compile with Clang."""
+        return self.version >= (4,)
+
     # Downloads.
 
     @property

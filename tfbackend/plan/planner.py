@@ -18,7 +18,7 @@ from tfbackend.plan.files import place_rc
 from tfbackend.plan.fingerprint import fingerprint_options
 from tfbackend.plan.identity import expected_identity, identity_options
 from tfbackend.plan.model import Plan
-from tfbackend.plan.module_map import empty_map_script, module_map_options
+from tfbackend.plan.module_map import module_map_options, quiet_find
 from tfbackend.plan.options import Option, render, users_own
 from tfbackend.plan.ordering import in_order, missing_configs
 from tfbackend.plan.platforms import platform_options, wheel_tag
@@ -36,7 +36,7 @@ def make_plan(facts: Facts) -> Plan:
     toolchain = choose_toolchain(facts)
     chosen = _for_this_bazel(in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
     rc_text = render(chosen)
-    helpers = (downloader_rules(facts), credential_helper(facts), empty_map_script(facts, toolchain))
+    helpers = (downloader_rules(facts), credential_helper(facts), quiet_find(facts, toolchain))
     return Plan(
         facts=facts,
         toolchain=toolchain,
@@ -67,7 +67,6 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(switch_options(facts))
     add(compiler_options(facts, toolchain.compiler))
     add(linker_options(facts, toolchain.compiler))
-    add(module_map_options(facts, toolchain))
     add(cuda_options(facts, toolchain))
     add(accelerator_options(facts, toolchain))
     add(platform_options(facts, toolchain))
@@ -82,6 +81,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(exported_options(facts.host.environ, toolchain))
     so_far = EffectiveOptions.of(facts.tree, facts.host.system, chosen + own)
     add(environment_options(facts, toolchain))
+    add(module_map_options(facts, toolchain))
     add(fingerprint_options(facts, toolchain, so_far))
     raise_together([*mistakes, *missing_configs(facts.tree, chosen + own), *_secrets_among(chosen)])
     return chosen + own

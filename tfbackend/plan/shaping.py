@@ -17,7 +17,7 @@ _HARMLESS = re.compile(
     r"|repository_disable_download|downloader_config|distdir|credential_helper\w*|\w*strategy|sandbox_\w+|bes_\w+"
     r"|(host_)?linkopt|verbose_\w+|keep_going|subcommands|announce_rc|color|curses|show_\w+|output_filter|profile"
     r"|explain|guard_against_concurrent_changes|inmemory_dotd_files|symlink_prefix|convenience_symlinks|(build|test)_\w+_filters)|-[ks]"
-    r"|--repo_env=(WHEEL_NAME|BASH_ENV|HERMETIC_REQUIREMENTS_LOCK|\w*PIP_\w+|SSL_CERT_FILE|REQUESTS_CA_BUNDLE|GIT_SSL_CAINFO)"
+    r"|--repo_env=(WHEEL_NAME|PATH|HERMETIC_REQUIREMENTS_LOCK|\w*PIP_\w+|SSL_CERT_FILE|REQUESTS_CA_BUNDLE|GIT_SSL_CAINFO)"
 )
 _NAMED_BY_KEY = ("--action_env", "--host_action_env", "--repo_env", "--define")
 _TOOLCHAIN = "the compiler, a system header or one of `tools`"

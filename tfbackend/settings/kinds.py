@@ -15,6 +15,7 @@ from tfbackend.secrets import holds_secret
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _MEGABYTES = {"": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}
 _NUMBER = r"(?:\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})"
+_LONGEST_TO_SPLIT = 200_000  # shlex takes time that grows with the square of a word's length.
 
 _SCALAR = {"type": ["string", "number"]}
 _LIST = {"type": ["array", "string", "number"], "items": _SCALAR}
@@ -163,6 +164,8 @@ def _names(value: Any) -> tuple[str, ...]:
 def _words(value: Any) -> tuple[str, ...]:
     """Words from an array, whose items stay whole, or from text, which is split at spaces outside quotes."""
     if not isinstance(value, list):
+        if len(str(value)) > _LONGEST_TO_SPLIT:
+            raise ValueError(f"is longer than {_LONGEST_TO_SPLIT:,} characters; write it as an array")
         lexer = shlex.shlex(value if isinstance(value, str) else text(value), posix=True)
         lexer.whitespace_split = True
         lexer.escape = ""  # A backslash is ordinary, as in a Windows path.

@@ -14,6 +14,7 @@ from tfbackend.versions import dotted, numbers
 _LINK_ORDER = ("tensorflow_cc", "tensorflow", "tensorflow_framework")
 _NOT_TEXT = {
     ":": "ends a folder in a search path",
+    ",": "ends an option for the linker",
     ";": "ends an item in a CMake list",
     "$": "starts a variable for the loader and for make",
     **dict.fromkeys("\"'\\\n", "pkg-config does not pass on"),
@@ -48,7 +49,7 @@ Name: TensorFlow
 Description: TensorFlow's C and C++ libraries
 Version: {version}
 Cflags: -I${{includedir}} {definitions}
-Libs: -L${{libdir}} {libraries}
+Libs: {libraries}
 """
 
 
@@ -76,10 +77,11 @@ def describe(libraries: list[str], version: str, new_abi: bool) -> dict[str, str
         definitions.append(f"_GLIBCXX_USE_CXX11_ABI={int(new_abi)}")
         # Sessions and kernels register themselves on load, so a library matters even if no symbol of it is used.
         flags, files = (["-Wl,--push-state,--no-as-needed", *each, "-Wl,--pop-state"] for each in (flags, files))
+    flags.insert(0, "-L${libdir}")
     if libraries[0].endswith(".lib"):
         definitions.append("NOMINMAX")
     else:
-        flags.insert(0, "-Wl,-rpath,${libdir}")
+        flags.insert(0, "-Wl,-rpath,${libdir}")  # Beside another -Wl flag, pkgconf would not escape its spaces.
     release = dotted(numbers(version))
     return {
         "lib/cmake/TensorFlow/TensorFlowConfig.cmake": _CMAKE.format(
