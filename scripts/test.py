@@ -15,6 +15,7 @@ PROGRAMS = {
     "g++": "g++",
     "git": "git",
     "ld.lld-16": "lld-16",
+    "/usr/share/lmod/lmod/libexec/lmod": "lmod",
     "nginx": "nginx-light",
     "openssl": "openssl",
     "pkg-config": "pkg-config",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+
+_MOST_OFFERED = 40
 
 
 class BackendError(Exception):
@@ -24,13 +26,16 @@ def raise_together(problems: Iterable[object]) -> None:
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
-    """The known name most like a mistyped one."""
+    """The known name that a mistyped one was probably meant for, if any is like it."""
     import difflib
 
-    return next(iter(difflib.get_close_matches(name, list(known), n=1, cutoff=0)), None)
+    return next(iter(difflib.get_close_matches(name, list(known), n=1)), None)
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name most like a mistyped one."""
-    match = closest(name, known)
-    return f"The nearest valid name is `{match}`." if match else ""
+def nearest(name: str, known: Collection[str]) -> str:
+    """A sentence that offers the known name most like a mistyped one, or failing that all of a few."""
+    if match := closest(name, known):
+        return f"The nearest valid name is `{match}`."
+    if 0 < len(known) <= _MOST_OFFERED:
+        return f"The valid names are {', '.join(sorted(known))}."
+    return "No valid name is like it."

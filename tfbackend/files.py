@@ -145,8 +145,13 @@ def stays_inside(member: str) -> bool:
     return not ("\0" in member or windows.anchor or PurePosixPath(member).is_absolute() or ".." in windows.parts)
 
 
+def is_writable(folder: Path) -> bool:
+    """Whether a folder can be written, or made."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    return existing.is_dir() and os.access(existing, os.W_OK)
+
+
 def check_writable(folder: Path) -> None:
     """Refuse a folder that cannot be written, now and not after hours of building."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
+    if not is_writable(folder):
         raise BackendError(f"Nothing can be written to {folder}.", "Choose another folder.")

@@ -75,6 +75,21 @@ def require(
     return result.stdout
 
 
+def attached(command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> int:
+    """Run a program on this process's own streams, and return its exit status as a shell would."""
+    with subprocess.Popen(command, cwd=cwd, env=env) as child:
+        # Ctrl-C reaches it from the terminal. Any other request to stop reaches only us.
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            code = child.wait()
+        except KeyboardInterrupt:
+            child.terminate()
+            code = child.wait()
+        finally:
+            signal.signal(signal.SIGINT, before)
+    return code if code >= 0 else 128 - code
+
+
 def stream(
     command: Command,
     on_line: Callable[[str], None],

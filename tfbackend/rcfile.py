@@ -6,7 +6,7 @@ import io
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -159,6 +159,19 @@ def variables(expanded: Sequence[str]) -> dict[str, str]:
     """The variables that repository rules see. `--repo_env` beats `--action_env` wherever each stands."""
     pairs = (value.partition("=") for value in values(expanded, "action_env") + values(expanded, "repo_env"))
     return {name: value for name, equals, value in pairs if equals}
+
+
+def assigned(settings: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that the values of an option such as `--action_env` leave set. A bare name inherits."""
+    result = {}
+    for name, equals, value in (setting.partition("=") for setting in settings):
+        if equals:
+            result[name] = value
+        elif name in environ:
+            result[name] = environ[name]
+        else:
+            result.pop(name, None)
+    return result
 
 
 def _config_named_by(flag: str, system: str) -> str:

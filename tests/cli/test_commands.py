@@ -35,7 +35,8 @@ def test_configure_rewrites_the_rc_only_when_it_changes(tree, cli):
         ["plan", "-C", "opt"],
         ["build", "egg"],
         ["build", "libtensorflow"],
-        ["build", "wheel", "//x"],
+        ["build", "wheel", "xla"],
+        ["build", "xla", "wheel"],
         ["sdk", "a.whl"],
         ["build", "--nonsense"],
     ],
@@ -66,3 +67,15 @@ def test_status_works_while_other_settings_are_wrong(tree, cli):
     tree(extra={"pyproject.toml": "[project]\n[tool.tfbuild]\nopt = 'flase'"})
     assert "No build" in cli("status")
     assert "`state_dir`" in cli("status", "-Cstate_dri=x", code=1)
+
+
+def test_a_config_that_is_like_none_gets_no_wild_guess(tree, cli):
+    tree()
+    assert "nearest" not in cli("plan", "-Cconfigs=nogcp", code=1)
+    assert "nearest valid name is `monolithic`" in cli("plan", "-Cconfigs=monolitic", code=1)
+
+
+def test_several_goals_are_one_command(tree, cli):
+    tree()
+    plan = json.loads(cli("plan", "--json", "//a:b", "wheel", "libtensorflow", "@c//:d"))
+    assert plan["command"][2:] == ["--", "//tensorflow/tools/pip_package:wheel", "//a:b", "@c//:d"]

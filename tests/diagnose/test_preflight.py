@@ -175,3 +175,74 @@ def test_clang_is_tried_on_the_local_toolkits_own_headers(tree, tmp_path):
     compiler = gcc(16)._replace(path=tools.program("clang-16"), vendor="clang")
     host = LINUX._replace(cuda=CudaToolkit(str(toolkit), (11, 8)), compilers=(compiler,))
     assert f"{toolkit}/include/cuda.h" in found("cuda", plan_for(tree("2.15"), host, cuda="true"))
+
+
+@pytest.mark.parametrize("option", ["copt", "cxxopt", "conlyopt", "host_copt", "linkopt"])
+def test_a_bad_flag_in_any_rc_blocks(tree, cli, option):
+    tree(extra={".bazelrc.user": f"build --{option}=-mno-such-unit\n"})
+    assert "no-such-unit" in cli("doctor", "-Ccompiler=gcc", code=1)
+
+
+def test_flags_for_the_hermetic_compiler_are_tried_on_an_installed_one(tree, cli):
+    root = tree(extra={".bazelrc.user": "build --copt=-mno-such-unit\n"})
+    clang = gcc(18)._replace(path=tools.program("clang-16"), vendor="clang")
+    assert "error: clang 18" in found("compiler", plan_for(root, LINUX._replace(compilers=(clang,))))
+    older = clang._replace(version=(16,))
+    assert "warning: clang 16" in found("compiler", plan_for(root, LINUX._replace(compilers=(older,))))
+
+
+def test_a_wrapper_gets_its_variables_and_is_told_which_it_lacks(tree, tmp_path, cli, monkeypatch):
+    root = tree()
+    write(tmp_path, {"cc": '#!/bin/sh\n: "${SITE_ROOT:?}"\nexec "${SITE_CC:?}" "$@"\n'})
+    monkeypatch.setenv("CC", str(tmp_path / "cc"))
+    assert "SITE_ROOT: parameter not set" in cli("doctor", code=1)
+    cli("doctor", "-Cenv=SITE_CC=gcc SITE_ROOT=/sw")
+    write(root, {".bazelrc.user": "build --action_env=SITE_CC=gcc --action_env SITE_ROOT=/sw\n"})
+    cli("doctor")
+    write(root, {".bazelrc.user": ""})
+    monkeypatch.setenv("SITE_CC", "gcc")
+    monkeypatch.setenv("SITE_ROOT", "/sw")
+    assert 'env = ["SITE_CC", "SITE_ROOT"]' in cli("doctor", code=1)
+    cli("doctor", "-Cenv=SITE_*")
+
+
+def test_a_compiler_that_an_rc_names_is_the_one_that_is_checked(tree, cli):
+    tree("2.15", {".bazelrc.user": "build --repo_env=CC=/absent/gcc\n"})
+    assert "from CC in an rc file or a config is '/absent/gcc'" in cli("doctor", code=1)
+    assert "a later option sets CC to /absent/gcc" in found("compiler", plan_for(tree("2.15"), compiler="gcc"))
+
+
+def test_another_version_of_a_named_compiler_is_announced(tree):
+    plan = plan_for(tree(), LINUX._replace(compilers=(gcc(14), gcc(12))), cuda="true", compiler="gcc")
+    assert "does not suit this CUDA, so gcc 12" in found("compiler", plan)
+
+
+def test_another_cpu_needs_a_crosstool(tree):
+    assert "error: --cpu asks for aarch64" in found("compiler", plan_for(tree(), bazel_flags="--cpu=aarch64"))
+    assert "error" not in found("compiler", plan_for(tree(), bazel_flags="--cpu=aarch64 --crosstool_top=//t"))
+
+
+def test_names_that_the_tree_lacks(tree):
+    rules = 'VALID_LIBS = [\n    "curl",  # "old",\n    "zlib",\n]\n'
+    root = tree(extra={"third_party/systemlibs/syslibs_configure.bzl": rules})
+    assert found("names", plan_for(root, system_libs="zlib,curl")) == ""
+    assert "`zlibb`, which this tree cannot take from the system. The nearest valid name is `zlib`" in found(
+        "names", plan_for(root, system_libs="zlibb")
+    )
+    assert "The valid names are curl, zlib" in found("names", plan_for(root, system_libs="notalib"))
+
+
+@pytest.mark.parametrize("target", [f"//{PACKAGE}:build_pip_package", f"//{PACKAGE}:whel", "//absent:wheel"])
+def test_a_target_that_the_tree_lacks(tree, cli, target):
+    tree()
+    assert f"so that //{PACKAGE}:wheel is used" in cli("doctor", f"-Ctarget={target}", code=1)
+
+
+def test_rocm_in_many_folders(tree, tmp_path):
+    plan = plan_for(tree(), environ={"TF_ROCM_MULTIPLE_PATHS": f"{tmp_path}:/"}, rocm="true", rocm_targets="gfx90a")
+    assert found("rocm", plan).startswith("ok: ROCm in 2 folders")
+
+
+@pytest.mark.parametrize("files", [{".bazelversion": "*\r\n"}, {".bazelversion": ""}])
+def test_where_any_bazel_will_do_the_tested_one_is_fetched(tree, files):
+    assert "Bazel 6.1.0 will be downloaded" in found("bazel", plan_for(tree("2.15", files)))

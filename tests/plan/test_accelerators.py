@@ -160,3 +160,16 @@ def test_a_named_compiler_gets_the_cuda_toolchain_once(tree, era):
 def test_capabilities_and_tmpdir_stay_out_of_the_cpu_compiles_keys(tree):
     assert "action_env=TF_CUDA_COMPUTE" not in plan_for(tree("2.15"), LOCAL, cuda="true").rc_text
     assert variables(plan_for(tree(), cuda="true", compiler="gcc"))["TMPDIR"] == ""
+
+
+def test_variables_that_a_trees_configure_does_or_does_not_read(tree):
+    environ = {"TF_NEED_CUDA": "1", "TF_CUDA_VERSION": "12.5", "TF_CUDNN_VERSION": "9", "LD_LIBRARY_PATH": "/x"}
+    seen = variables(plan_for(tree(), environ=environ))
+    assert (seen["HERMETIC_CUDA_VERSION"], seen["HERMETIC_CUDNN_VERSION"]) == ("12.5.1", "9.3.0")
+    assert "LD_LIBRARY_PATH" not in seen
+    assert variables(plan_for(tree(), environ=environ | {"LOCAL_CUDA_PATH": "/cuda"}))["LD_LIBRARY_PATH"] == "/x"
+
+    environ = {"TF_NEED_ROCM": "1", "GCC_HOST_COMPILER_PATH": "/sw/gcc", "GCC_HOST_COMPILER_PREFIX": "/sw/bin"}
+    plan = plan_for(tree("2.15"), environ=environ)
+    assert plan.facts.settings.compiler == "/sw/gcc"
+    assert variables(plan)["GCC_HOST_COMPILER_PREFIX"] == "/sw/bin"

@@ -16,6 +16,7 @@ SPARING = {
     "opt_flags": ("-O3", {"opt": "true"}),
     "dbg": ("true", {}),
     "wheel_name": ("other", {}),
+    "label": ("avx2", {}),
     "repair": ("true", {}),
     "prebuilt": ("minitf", {}),
     "jobs": ("7", {}),

@@ -27,7 +27,7 @@ def test_a_second_clone_compiles_nothing_and_no_secret_is_stored(checkout, fresh
         places = [
             each.root / ".tf_configure.bazelrc",
             *each.state.glob("v1/builds/*/*"),
-            *each.state.glob("v1/generated/*"),
+            *(path for path in each.state.glob("v1/generated/**/*") if path.is_file()),
         ]
         texts = each.said + "".join(
             path.read_text("latin-1") for path in [*places, *each.state.glob("v1/outputs/*/*.log")]

@@ -96,7 +96,12 @@ def test_the_trees_own_library_targets(checkout, tmp_path):
     sources = {"tensorflow/api.h": "int Answer();", "tensorflow/api.cc": "int Answer() { return 42; }"}
     checkout.write({"tensorflow/BUILD": LIBRARIES, **sources})
     prefix = tmp_path / "my sdk"
-    checkout.tfbackend("build", "libtensorflow", "--prefix", prefix, monolithic="true")
+    goals = ("//third_party/openmp", "libtensorflow", "wheel")
+    checkout.tfbackend("build", *goals, "--prefix", prefix, "--out", checkout.out, monolithic="true")
+    assert checkout.log.count("tfbackend: running") == 1
+    assert "monolithic" in checkout.compiled_with()["features"]
+    assert "libtensorflow_cc.so.0.1.0" in {path.name for path in prefix.glob("lib/lib*")}
+    assert all("tensorflow" in path.name for path in prefix.glob("lib/lib*"))
     write(
         tmp_path, {"main.cc": '#include <cstdio>\n#include "tensorflow/api.h"\nint main() { printf("%d", Answer()); }'}
     )

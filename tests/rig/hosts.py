@@ -37,6 +37,7 @@ def plan_for(root, host=LINUX, *, environ=None, bazel_version=None, **given):
     settings = load_settings(
         root, given, environ, has_configure=tree.project.has_configure, hermetic_cuda=tree.features.hermetic_cuda
     )
+    tree = tree.with_rc_files(settings.startup_flags)
     if settings.compiler in ("gcc", "clang"):
         host = host._replace(compilers=tuple(each for each in host.compilers if each.vendor == settings.compiler))
     bazel = BazelFeatures(numbers(bazel_version or tree.bazel_version or "7.7.1"))

@@ -61,14 +61,22 @@ def bazel(version):
 
 
 @shared
+def conda_environment(name, *packages):
+    prefix = WORK / name
+    if not (prefix / conda.COMPLETE).exists():
+        client = conda.client() or missing(f"a conda client, to get {packages[0]}")
+        run(client, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", *packages)
+        (prefix / conda.COMPLETE).touch()
+    return prefix.resolve()
+
+
 def python(version):
-    prefix = WORK / f"python-{version}"
-    if not (prefix / "bin/python").exists():
-        client = conda.client() or missing(f"a conda client, to get Python {version}")
-        run(
-            client, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", f"python={version}", "pip"
-        )
-    return prefix / "bin/python"
+    return conda_environment(f"python-{version}", f"python={version}", "pip") / "bin/python"
+
+
+def conda_gcc():
+    """An environment with conda-forge's compilers, their activation scripts and their plain names."""
+    return conda_environment("gcc-13", "gxx_linux-64=13", "gxx=13")
 
 
 @shared

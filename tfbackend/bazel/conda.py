@@ -64,6 +64,10 @@ def startup_options(prefix: Path) -> tuple[str, ...]:
     root = prefix / "share/bazel"
     if sys.platform != "win32" and os.access(root, os.W_OK) and root.stat().st_uid == os.getuid():
         return (f"--output_user_root={root}",)  # As the script passes it, so a `bazel` typed by hand shares the server.
+    return install_base_options(prefix)
+
+
+def install_base_options(prefix: Path) -> tuple[str, ...]:
     return tuple(f"--install_base={base}" for base in _install_bases(prefix)[:1])
 
 

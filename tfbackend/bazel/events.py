@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -17,6 +18,7 @@ _WANTED = (b'"namedSet"', b'"targetCompleted"', b'"workspace"')
 class Output(NamedTuple):
     path: Path
     name: str  # Its path below bazel-bin.
+    label: str = ""  # The target that it is an output of.
 
     @property
     def is_generated(self) -> bool:
@@ -31,6 +33,11 @@ class Output(NamedTuple):
 class Built(NamedTuple):
     outputs: list[Output]
     execution_root: Path | None
+
+    def of(self, targets: Iterable[str]) -> Built:
+        """The part that these labels made."""
+        wanted = set(map(_in_full, targets))
+        return self._replace(outputs=[output for output in self.outputs if _in_full(output.label) in wanted])
 
     @property
     def bazel_bin(self) -> Path | None:
@@ -51,7 +58,7 @@ def read_events(path: Path) -> Built:
 def _read(path: Path) -> Built:
     root = None
     sets = {}  # Sets of files, which nest, by their id.
-    pending = []  # Those that hold the targets' default outputs.
+    defaults: dict[str, list[Any]] = {}  # The sets that hold each target's default outputs.
     for event in _events(path):
         if "workspaceInfo" in event:
             root = Path(event["workspaceInfo"]["localExecRoot"])
@@ -59,13 +66,30 @@ def _read(path: Path) -> Built:
             sets[event["id"]["namedSet"]["id"]] = event["namedSetOfFiles"]
         elif event.get("completed", {}).get("success") and not event["id"]["targetCompleted"].get("aspect"):
             groups = event["completed"].get("outputGroup", [])
-            pending += [inner for group in groups if group["name"] == "default" for inner in group.get("fileSets", [])]
-    outputs = []
-    while pending:
-        files = sets.pop(pending.pop(0)["id"], {})
-        pending += files.get("fileSets", [])
-        outputs += [Output(_local_path(file, root), file["name"]) for file in files.get("files", [])]
+            its_sets = defaults.setdefault(event["id"]["targetCompleted"].get("label", ""), [])
+            its_sets += [inner for group in groups if group["name"] == "default" for inner in group.get("fileSets", [])]
+    outputs = [
+        Output(_local_path(file, root), file["name"], label)
+        for label, its_sets in defaults.items()
+        for file in _files_in(its_sets, sets)
+    ]
     return Built(list(dict.fromkeys(outputs)), root)
+
+
+def _files_in(start: list[Any], sets: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    pending, seen = collections.deque(start), set()
+    while pending:
+        number = pending.popleft()["id"]
+        if number not in seen:
+            seen.add(number)
+            pending += sets.get(number, {}).get("fileSets", [])
+            yield from sets.get(number, {}).get("files", [])
+
+
+def _in_full(label: str) -> str:
+    """One spelling for a label: `//a/b` is `//a/b:b`, and Bazel may double the `@` or add it to our own."""
+    label = f"//{label}" if label.startswith(":") else label.lstrip("@")
+    return label if ":" in label else f"{label}:{label.rpartition('/')[2]}"
 
 
 def _events(path: Path) -> Iterator[dict[str, Any]]:

@@ -20,6 +20,10 @@ class BazelFeatures(NamedTuple):
         return self.version >= (1,)
 
     @property
+    def gives_repo_env_to_every_command(self) -> bool:
+        return self.version >= (5,)
+
+    @property
     def has_host_action_env(self) -> bool:
         return self.version >= (4,)
 
@@ -41,6 +45,11 @@ class BazelFeatures(NamedTuple):
     def lists_system_headers(self) -> bool:
         """Whether a list of the system's headers is an input of each compile with Clang."""
         return self.version >= (4,)
+
+    @property
+    def ignores_crosstool_unless_told(self) -> bool:
+        """Whether `--crosstool_top` works only once toolchain resolution is turned off, as it later cannot be."""
+        return (7,) <= self.version < (8,)
 
     # Downloads.
 

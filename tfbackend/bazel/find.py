@@ -19,9 +19,10 @@ from tfbackend.state.bundle import offline_bundle
 from tfbackend.state.layout import State
 from tfbackend.state.probes import Probes
 from tfbackend.tree.model import Tree
+from tfbackend.tree.releases import tested_configuration
 
-# For a workspace with no .bazelversion on a machine with no Bazel: the newest that reads WORKSPACE files unasked.
-DEFAULT_VERSION = "7.7.1"
+# Where nothing else names a version: the newest that reads WORKSPACE files unasked.
+LAST_RESORT = "7.7.1"
 PROGRAM = "bazel.exe" if os.name == "nt" else "bazel"
 NAME_ONE = "install that version yourself and name it in `bazel`."
 _SECONDS_FOR_BAZELISK_TO_DOWNLOAD = 600
@@ -36,6 +37,14 @@ class Bazel(NamedTuple):
     @property
     def command(self) -> list[str]:
         return [str(self.program), *self.startup]
+
+
+def version_to_get(tree: Tree) -> str:
+    """The version that the tree asks for or, if any will do, the one that its release was tested with."""
+    if tree.bazel_version:
+        return tree.bazel_version
+    tested = tested_configuration(tree.release, "linux")
+    return tested.bazel if tested else LAST_RESORT
 
 
 def is_exact(wanted: str | None) -> bool:
@@ -78,7 +87,7 @@ def stored(folder: Path) -> Path | None:
 def examine(program: Path, tree: Tree, probes: Probes) -> Bazel | None:
     """What a program is and needs, if it is Bazel."""
     startup: tuple[str, ...] = ()
-    environment = {"USE_BAZEL_VERSION": tree.bazel_version} if tree.bazel_version else {}
+    environment = {"USE_BAZEL_VERSION": _version_for_bazelisk(tree)}
     if prefix := conda.prefix_of(program):
         program, startup = conda.program_in(prefix), conda.startup_options(prefix)
         environment["JAVA_HOME"] = str(prefix / "lib/jvm")
@@ -89,8 +98,12 @@ def examine(program: Path, tree: Tree, probes: Probes) -> Bazel | None:
         version = re.search(r"^bazel (\d+\.\d+\.\d+(rc\d+)?)", result.stdout, re.MULTILINE)
         return version[1] if version else None
 
-    version = probes.about_program(str(program), ("bazel", tree.bazel_version), ask)
+    version = probes.about_program(str(program), ("bazel", environment), ask)
     return Bazel(program, version, startup, environment) if version else None
+
+
+def _version_for_bazelisk(tree: Tree) -> str:
+    return tree.bazel_version or os.environ.get("USE_BAZEL_VERSION") or version_to_get(tree)
 
 
 def _named(name: str, origin: Origin, tree: Tree, probes: Probes) -> Bazel:
@@ -105,7 +118,7 @@ def _named(name: str, origin: Origin, tree: Tree, probes: Probes) -> Bazel:
 
 
 def _candidates(settings: Settings, tree: Tree, state: State) -> Iterator[Path]:
-    version = tree.bazel_version or DEFAULT_VERSION
+    version = version_to_get(tree)
     if bundle := offline_bundle(settings):
         yield from filter(None, map(stored, sorted(bundle.bazels.glob("*"))))
     yield from _on_path(f"bazel-{version}", "bazel")

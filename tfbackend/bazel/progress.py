@@ -29,6 +29,9 @@ class Progress:
     def elapsed(self) -> float:
         return self._clock() - self._started
 
+    def did_work(self) -> bool:
+        return bool(self.executed or self.cache_hits)
+
     def begin(self, phase: str) -> None:
         self.phase, self.done, self.total = phase, 0, 0
         self._samples = collections.deque()

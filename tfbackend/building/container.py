@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfbackend import console, process
 from tfbackend.building.container_engine import Engine, Image, examine_image, find_engine
@@ -22,6 +22,7 @@ from tfbackend.files import short_hash
 from tfbackend.host import gpus
 from tfbackend.host.programs import find_program
 from tfbackend.host.python import running_python
+from tfbackend.plan.passed import passed_variables
 from tfbackend.settings.conditions import variables_named
 from tfbackend.settings.configure_variables import VARIABLES
 from tfbackend.settings.model import Settings
@@ -59,8 +60,8 @@ def wheel_from_container(job: Job) -> Iterator[Path]:
         yield next(Path(folder).glob("*.whl"))
 
 
-def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> None:
-    """Run a command of ours that builds, and relay its output. `folders` are those that it writes to."""
+def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> dict[str, Any]:
+    """Run a command of ours that builds, relay its output and return its record. It writes to `folders`."""
 
     def describe() -> str:
         running = (record for record in read_records(job.state, skip_newer=True) if record["state"] == "running")
@@ -72,8 +73,17 @@ def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Pat
         console.live_status(describe, only_on_terminal=True),
     ):
         code = process.stream(invocation.command, console.relay, env=invocation.environment)
-    if code:
-        raise BackendError(f"The build in {job.settings.container} failed with exit code {code}, for the reason above.")
+        if code:
+            raise BackendError(f"The build in {job.settings.container} failed with exit code {code}, as said above.")
+        here = str(job.tree.root)
+        return next(record for record in read_records(job.state, skip_newer=True) if record["checkout"] == here)
+
+
+def run_in_container(job: Job, arguments: Sequence[str]) -> int:
+    """Run a command of ours on this process's own streams, and return its exit status."""
+    job.state.create()
+    with _invocation(job, arguments, []) as invocation:
+        return process.attached(invocation.command, env=invocation.environment)
 
 
 def ask_in_container(job: Job, arguments: Sequence[str]) -> process.Result:
@@ -96,7 +106,7 @@ def _invocation(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> 
     image = _image(engine, settings.container, settings, for_frontend=job.for_frontend)
     home = job.state.containers / short_hash(settings.container)
     runtime = install_runtime(image, settings, job.state, job.recipe)
-    variables = _variables(job.checkout, job.config_settings, job.today)
+    variables = _variables(job.checkout, job.config_settings, job.today) | _named_by_env(settings)
     variables |= {"PYTHONPATH": str(runtime), f"{PREFIX}STATE_DIR": str(home)}
     overrides = _emptied_settings(job.config_settings) | {"container": "", "state_dir": str(home)}
 
@@ -122,8 +132,8 @@ def _invocation(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> 
     command += [f"--env={variable}" for variable in variables]
     command += [f"--env=HOME={home}", "--env=USER=builder", f"--workdir={job.checkout}"]
     command += ["--entrypoint=/bin/sh", settings.container, "-c", _START, "sh"]
-    command += [image.python, str(runtime / START_SCRIPT), *arguments]
-    command += [f"-C{key}={value}" for key, value in overrides.items()]
+    command += [image.python, str(runtime / START_SCRIPT)]
+    command += [*(f"-C{key}={value}" for key, value in overrides.items()), *arguments]
     try:
         yield _Invocation(command, os.environ | variables)
     finally:
@@ -168,6 +178,12 @@ def _variables(checkout: Path, config_settings: ConfigSettings, today: str) -> d
         variables[PREFIX + canonical(key).upper()] = "\n".join(map(str, values))
     variables["SOURCE_DATE_EPOCH"] = str(calendar.timegm(time.strptime(today, "%Y%m%d")))
     return variables
+
+
+def _named_by_env(settings: Settings) -> dict[str, str]:
+    """The exported variables that `env` names, less those that say where this machine's programs and home are."""
+    passed = passed_variables(settings, os.environ, os.pathsep)
+    return {name: os.environ[name] for name in passed.keys() & os.environ.keys() - {"PATH", "HOME", "USER"}}
 
 
 def _emptied_settings(config_settings: ConfigSettings) -> dict[str, str]:

@@ -10,8 +10,10 @@ from tfbackend.files import short_hash
 from tfbackend.host.detect import DEFAULT_ROCM
 from tfbackend.host.model import Contents
 from tfbackend.host.toolchain_files import survey
-from tfbackend.plan.environment import action_variables
+from tfbackend.plan.effective import EffectiveOptions
+from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.facts import Facts
+from tfbackend.plan.passed import flag_options
 from tfbackend.plan.toolchain import choose_toolchain
 from tfbackend.state.probes import Probes
 from tfbackend.state.system_headers import SystemHeaders
@@ -28,9 +30,9 @@ def measure_contents(facts: Facts, probes: Probes) -> Contents:
     others = [digest for digest in probes.digests(files) if digest] if files else []
     if toolchain.compiler is None or facts.host.system == "windows":
         return Contents(others=short_hash(*others))
-    requested = facts.requested()
+    requested = EffectiveOptions([*facts.requested().flags, *(option.flag for option in flag_options(facts.passed))])
     flags = [flag for kind in ("copt", "cxxopt") for flag in requested.values(kind) if _REDIRECTING.fullmatch(flag)]
-    found = survey(toolchain.compiler, flags, action_variables(facts, toolchain), probes)
+    found = survey(toolchain.compiler, flags, seen_by_actions(facts, toolchain), probes)
     changed_headers = SystemHeaders(facts.state, found.compiling, probes).changed()
     return Contents(found.compiling, found.linking, short_hash(*others, *changed_headers.items()), tuple(found.headers))
 

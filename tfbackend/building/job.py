@@ -6,18 +6,23 @@ import contextlib
 import os
 import re
 import time
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
 from tfbackend.bazel.features import BazelFeatures
-from tfbackend.bazel.find import DEFAULT_VERSION, Bazel, find_bazel, is_exact
+from tfbackend.bazel.find import LAST_RESORT, Bazel, find_bazel, is_exact, version_to_get
 from tfbackend.building.contents import measure_contents
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
-from tfbackend.host.detect import detect_host
+from tfbackend.host.detect import Needs, detect_host
+from tfbackend.host.shell import users_environment
+from tfbackend.plan.compiler import named_compiler
+from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.identity import expected_identity
 from tfbackend.plan.model import Plan
+from tfbackend.plan.passed import passed_variables
 from tfbackend.plan.planner import make_plan
 from tfbackend.plan.programs import needed_programs
 from tfbackend.settings.sources import ConfigSettings, load_settings
@@ -49,15 +54,16 @@ class Job:
         self.checkout = checkout.resolve()
         self.config_settings = config_settings
         self.for_frontend = for_frontend
-        self.tree = tree or read_tree(checkout)
+        tree = tree or read_tree(checkout)
         self.settings = load_settings(
             self.checkout,
             config_settings,
             os.environ,
-            has_configure=self.tree.project.has_configure,
-            hermetic_cuda=self.tree.features.hermetic_cuda,
-            temporary_root=self.tree.frozen is not None,
+            has_configure=tree.project.has_configure,
+            hermetic_cuda=tree.features.hermetic_cuda,
+            temporary_root=tree.frozen is not None,
         )
+        self.tree = tree.with_rc_files(self.settings.startup_flags)
         self.state = State.locate(self.settings.state_dir)
         self.recipe = self._recipe()
         self.promised_metadata = read_text(prepared / "METADATA") if prepared else ""
@@ -84,14 +90,8 @@ class Job:
 
     @cached_property
     def plan(self) -> Plan:
-        host = detect_host(
-            self.settings,
-            self.checkout,
-            self.state,
-            self.probes,
-            programs=self.programs,
-            packages=self.tree.build_packages,
-        )
+        environ = users_environment()
+        host = detect_host(self.settings, self.checkout, self.state, self.probes, self._needs(environ), environ)
         bazel = BazelFeatures(self._bazel_version())
         facts = Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today)
         return make_plan(facts._replace(host=host._replace(contents=measure_contents(facts, self.probes))))
@@ -100,6 +100,11 @@ class Job:
         """Forget the facts that another build may have changed, by holding memory or by downloading Bazel."""
         for name in ("plan", "bazel"):
             vars(self).pop(name, None)
+
+    def _needs(self, environ: Mapping[str, str]) -> Needs:
+        requested = EffectiveOptions.requested(self.settings, self.tree, this_system())
+        variables = requested.action_variables(environ) | passed_variables(self.settings, environ, os.pathsep)
+        return Needs(self.programs, self.tree.build_packages, named_compiler(self.settings, requested), variables)
 
     def _recipe(self) -> Recipe | None:
         """How to make the wheel. `target` is a label of the checkout's own workspace, and of no other."""
@@ -114,8 +119,8 @@ class Job:
             with contextlib.suppress(BackendError):
                 if self.bazel:
                     return numbers(self.bazel.version)
-        without_fork = (wanted or "").rpartition("/")[2]
-        return numbers(without_fork) or numbers(DEFAULT_VERSION)
+        without_fork = version_to_get(self.tree).rpartition("/")[2]
+        return numbers(without_fork) or numbers(LAST_RESORT)
 
 
 def _build_date(promised_metadata: str) -> str:

@@ -9,6 +9,7 @@ from tfbackend.bazel import conda, find
 from tfbackend.bazel.find import Bazel
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
+from tfbackend.plan.caches import is_given_at_startup
 
 
 class PortableBazel(NamedTuple):
@@ -21,6 +22,8 @@ def ready_bazel(job: Job) -> Bazel:
     bazel = job.bazel or _download(job)
     if prefix := conda.prefix_of(bazel.program):
         conda.refresh_dates(prefix)
+        if is_given_at_startup(job.plan.facts, "output_user_root"):  # Ours, on the command line, would overrule it.
+            return bazel._replace(startup=conda.install_base_options(prefix))
     return bazel
 
 
@@ -40,7 +43,7 @@ def portable_bazel(job: Job) -> PortableBazel:
 def _download(job: Job) -> Bazel:
     from tfbackend.bazel.download import download_bazel
 
-    version = job.tree.bazel_version or find.DEFAULT_VERSION
+    version = find.version_to_get(job.tree)
     program = find.stored(job.state.bazels / version) or download_bazel(version, job.settings, job.state.bazels)
     bazel = find.examine(program, job.tree, job.probes)
     if bazel is None:

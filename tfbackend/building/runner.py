@@ -54,7 +54,7 @@ class Runner:
     def build(self, targets: Sequence[str], *flags: str) -> Built:
         """Build these targets, as one of the checkout's history of builds."""
         staleness = Staleness(self.plan, self._probes)
-        with History(self.plan).following(targets, self._commit), staleness.watching(self.progress):
+        with History(self.plan).following(targets, self._commit), staleness.watching(self.progress.did_work):
             return self.run(targets, *flags)
 
     def run(self, targets: Sequence[str], *flags: str, startup: Sequence[str] = ()) -> Built:
@@ -76,11 +76,12 @@ class Runner:
         if code := self._stream(command, cwd, env):
             raise self._failure(f"{phase.capitalize()} failed with exit code {code}.", self._explain())
 
-    def finish(self, result: object) -> None:
+    def finish(self, result: object, *more: object) -> None:
         """Record what the build made, and tell the user."""
         self.record.update(result=str(result))
+        made = ", ".join(map(str, (result, *more)))
         counts = f"{self.progress.executed:,} actions run, {self.progress.cache_hits:,} cache hits"
-        console.announce(f"Built {result} in {console.duration(self.progress.elapsed)}: {counts}.")
+        console.announce(f"Built {made} in {console.duration(self.progress.elapsed)}: {counts}.")
         if self.plan.native:
             console.warn("It is built for this CPU, and may stop with an illegal instruction on another.")
 

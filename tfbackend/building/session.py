@@ -19,14 +19,16 @@ from tfbackend.diagnose import preflight
 from tfbackend.diagnose.findings import Finding, Subject
 from tfbackend.files import remove
 from tfbackend.plan.model import Plan
+from tfbackend.plan.toolchain import hermetic_clang
 from tfbackend.state.locks import checkout_lock, machine_lock
 from tfbackend.state.records import recording
 from tfbackend.tree.listing import head_commit
+from tfbackend.versions import dotted
 
 
-def findings(job: Job) -> list[Finding]:
+def findings(job: Job, *, is_doctor: bool = False) -> list[Finding]:
     """What the checks before a build have to say."""
-    found = preflight.examine(Subject(job.plan, job.bazel, job.probes))
+    found = preflight.examine(Subject(job.plan, job.bazel, job.probes, is_doctor))
     if refusal := refusal_to_overwrite(job.plan):
         found.append(Finding("error", refusal.problem, refusal.cure, "rc"))
     return found
@@ -55,6 +57,7 @@ def build_session(job: Job, title: str) -> Iterator[Runner]:
             try:
                 with console.live_status(describe):
                     bazel = ready_bazel(job)
+                    record.update(versions=_versions(plan) | {"bazel": bazel.version})
                     configure(plan, job.checkout)
                     job.probes.save()
                     yield Runner(plan, bazel, record, progress, job.probes, commit)
@@ -70,10 +73,18 @@ def _description(plan: Plan, title: str, commit: str | None) -> dict[str, Any]:
         "checkout": str(plan.facts.tree.root),
         "commit": commit,
         "settings": plan.facts.settings.shown(),
-        "compiler": "hermetic" if plan.toolchain.hermetic else str(plan.toolchain.compiler or "none"),
+        "compiler": str(plan.toolchain),
         "cpu_flags": [flag for flag in plan.options.values("copt") if flag.startswith(("-m", "/arch"))],
         "cpu": plan.facts.host.cpu,
     }
+
+
+def _versions(plan: Plan) -> dict[str, str | None]:
+    toolchain = plan.toolchain
+    compiler = f"clang {hermetic_clang(plan.facts)}" if toolchain.hermetic else None
+    if toolchain.compiler:
+        compiler = f"{toolchain.compiler.vendor} {dotted(toolchain.compiler.version)}"
+    return {"compiler": compiler, "cuda": dotted(toolchain.cuda_version) or None}
 
 
 def _tidy(plan: Plan, progress: Progress) -> None:
@@ -84,5 +95,5 @@ def _tidy(plan: Plan, progress: Progress) -> None:
         stop_server(plan.output_base)
         if plan.disk_cache:  # Without one, the outputs are all that the next build from an sdist can resume from.
             remove(plan.output_base)
-    if plan.disk_cache and (progress.executed or progress.cache_hits):
+    if plan.disk_cache and progress.did_work():
         disk_cache.trim(plan.disk_cache, plan.facts.settings.disk_cache_size << 20)

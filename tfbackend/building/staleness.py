@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfbackend import console
 from tfbackend.bazel import outputs
-from tfbackend.bazel.progress import Progress
 from tfbackend.files import last_changed, short_hash, write_if_changed
 from tfbackend.formats import read_stored
 from tfbackend.plan.model import Plan
@@ -48,7 +47,7 @@ class Staleness:
         return True
 
     @contextlib.contextmanager
-    def watching(self, progress: Progress) -> Iterator[None]:
+    def watching(self, did_work: Callable[[], bool]) -> Iterator[None]:
         """Look after the build in the block."""
         owed = {"format": FORMAT, "toolchain": self._plan.facts.host.contents.compiling}
         write_if_changed(self._note, json.dumps(owed))
@@ -59,7 +58,7 @@ class Staleness:
             with contextlib.suppress(OSError):  # The note stays, and the build's own error says more.
                 self._look_back(owed, started)
             raise
-        if progress.executed or progress.cache_hits:
+        if did_work():
             self._look_back(owed, started)
         else:
             self._note.unlink()

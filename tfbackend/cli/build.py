@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from tfbackend import console
-from tfbackend.cli.arguments import add_goal
-from tfbackend.cli.context import job_and_goal
+from tfbackend.cli.arguments import add_goal, add_json
+from tfbackend.cli.context import job_and_request
 from tfbackend.products.goals import Destinations
+from tfbackend.products.request import Outcome
+from tfbackend.tree.listing import has_edits
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    add_json(parser)
     add_goal(parser)
     parser.add_argument(
         "-o", "--out", type=Path, default=Path("dist"), metavar="DIR", help="where the wheel goes (dist)"
@@ -20,8 +24,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    """Build the wheel, the C and C++ libraries or XLA, with live progress."""
-    job, goal = job_and_goal(arguments)
+    """Build the wheel, the C and C++ libraries, XLA or any labels, with live progress."""
+    job, request = job_and_request(arguments)
     prefix = arguments.prefix.resolve() if arguments.prefix else None
-    if result := goal.build(job, Destinations(arguments.out.resolve(), prefix)):
-        console.show(result)
+    was_dirty = arguments.json and has_edits(job.checkout)
+    outcome = request.build(job, Destinations(arguments.out.resolve(), prefix))
+    if arguments.json:
+        console.show_json(_report(outcome, dirty=was_dirty or has_edits(job.checkout)))
+    elif outcome.wheel:
+        console.show(outcome.wheel)
+
+
+def _report(outcome: Outcome, *, dirty: bool) -> dict[str, Any]:
+    record = outcome.record
+    return {
+        "wheel": str(outcome.wheel) if outcome.wheel else None,
+        "sha256": record["sha256"] if outcome.wheel else None,
+        "commit": record["commit"],
+        "dirty": dirty if record["commit"] else None,
+        "settings": record["settings"],
+        **record["versions"],
+        **{name: record[name] for name in ("tfbackend", "actions_run", "cache_hits", "log")},
+    }

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from tfbackend import console
 from tfbackend.building.configure import configure
 from tfbackend.cli.arguments import add_goal
-from tfbackend.cli.context import job_and_goal, repeat_in_container
+from tfbackend.cli.context import job_and_request, repeat_in_container
 from tfbackend.state.locks import checkout_lock
 
 
@@ -18,9 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int | None:
     """Write the rc only, for running Bazel by hand."""
-    job, goal = job_and_goal(arguments)
+    job, request = job_and_request(arguments)
     if job.settings.container:
-        return repeat_in_container(job, goal, arguments)
+        return repeat_in_container(job, request, arguments)
     with checkout_lock(job.tree.root):
         configure(job.plan, job.checkout)
         job.probes.save()

@@ -9,7 +9,7 @@ from pathlib import Path
 from tfbackend import console
 from tfbackend.building.container import ask_in_container
 from tfbackend.building.job import Job
-from tfbackend.products.goals import Goal, default_goal
+from tfbackend.products.request import Request
 from tfbackend.settings.model import Settings
 from tfbackend.settings.sources import load_some
 from tfbackend.state.layout import State
@@ -18,13 +18,13 @@ from tfbackend.tree.model import read_tree, workspace_file_in
 _NEEDED_ANYWHERE = ("state_dir", "disk_cache", "disk_cache_size", "python", "offline")
 
 
-def job_and_goal(arguments: Namespace) -> tuple[Job, Goal]:
+def job_and_request(arguments: Namespace) -> tuple[Job, Request]:
     checkout = Path.cwd()
-    goal: Goal | None = arguments.goal
-    if goal is None:
+    request: Request | None = arguments.request
+    if request is None:
         job = Job(checkout, arguments.config)
-        return job, default_goal(job)
-    return Job(checkout, arguments.config, tree=read_tree(goal.workspace(checkout))), goal
+        return job, Request.default(job)
+    return Job(checkout, arguments.config, tree=read_tree(request.workspace(checkout))), request
 
 
 def settings_and_state(arguments: Namespace) -> tuple[Settings, State]:
@@ -34,10 +34,10 @@ def settings_and_state(arguments: Namespace) -> tuple[Settings, State]:
     return settings, State.locate(settings.state_dir)
 
 
-def repeat_in_container(job: Job, goal: Goal, arguments: Namespace) -> int:
+def repeat_in_container(job: Job, request: Request, arguments: Namespace) -> int:
     """Run the same command inside the image, and pass on its answer."""
     switches = [f"--{name}" for name in ("json", "cost") if vars(arguments).get(name)]
-    result = ask_in_container(job, [arguments.command, *goal.words, *switches])
+    result = ask_in_container(job, [arguments.command, *request.words, *switches])
     sys.stdout.write(result.stdout)
     console.relay(result.stderr)
     return 0 if result.ok else 1

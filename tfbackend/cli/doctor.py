@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from tfbackend import console
 from tfbackend.building.session import findings
 from tfbackend.cli.arguments import add_goal, add_json
-from tfbackend.cli.context import job_and_goal, repeat_in_container
+from tfbackend.cli.context import job_and_request, repeat_in_container
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,10 +17,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     """Run the checks that come before every build, and print each finding."""
-    job, goal = job_and_goal(arguments)
+    job, request = job_and_request(arguments)
     if job.settings.container:
-        return repeat_in_container(job, goal, arguments)
-    found = findings(job)
+        return repeat_in_container(job, request, arguments)
+    found = findings(job, is_doctor=True)
     healthy = all(finding.level != "error" for finding in found)
     if arguments.json:
         console.show_json({"ok": healthy, "findings": [finding._asdict() for finding in found]})

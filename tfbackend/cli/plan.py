@@ -11,7 +11,7 @@ from tfbackend import console
 from tfbackend.building.cost import NOT_COUNTED, Cost, estimate
 from tfbackend.building.runner import build_command
 from tfbackend.cli.arguments import add_goal, add_json
-from tfbackend.cli.context import job_and_goal, repeat_in_container
+from tfbackend.cli.context import job_and_request, repeat_in_container
 from tfbackend.plan.model import Plan
 
 
@@ -23,11 +23,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int | None:
     """Show what a build would do. It changes nothing, and needs no Bazel without --cost."""
-    job, goal = job_and_goal(arguments)
+    job, request = job_and_request(arguments)
     if job.settings.container:
-        return repeat_in_container(job, goal, arguments)
+        return repeat_in_container(job, request, arguments)
     plan = job.plan
-    targets = goal.targets(job)
+    targets = request.targets(job)
     command = build_command(plan, [job.settings.bazel or "bazel"], targets)
     cost = estimate(job, targets) if arguments.cost else None
     if arguments.json:
@@ -59,7 +59,7 @@ def _print_plan(plan: Plan, command: list[str]) -> None:
     settings = plan.facts.settings
     shown = settings.shown()
     console.show(f"Wheel:    {plan.wheel or 'not known before a build'}")
-    console.show(f"Compiler: {'hermetic' if plan.toolchain.hermetic else plan.toolchain.compiler or 'none found'}")
+    console.show(f"Compiler: {plan.toolchain}")
     console.show(f"Command:  {shlex.join(command)}")
     console.show("Settings:" if shown else "Settings: all at their defaults")
     for name, value in shown.items():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfbackend.building.container import build_in_container
 from tfbackend.cli.arguments import add_goal
-from tfbackend.cli.context import job_and_goal
+from tfbackend.cli.context import job_and_request
 from tfbackend.products.prefetch import prefetch
 
 
@@ -18,9 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Gather every download into DIR, for `offline = "DIR"` on a machine without network."""
-    job, goal = job_and_goal(arguments)
+    job, request = job_and_request(arguments)
     folder = arguments.folder.resolve()
     if job.settings.container:
-        build_in_container(job, ["prefetch", str(folder), *goal.words], [folder])
+        build_in_container(job, ["prefetch", str(folder), *request.words], [folder])
     else:
-        prefetch(job, folder, goal.targets(job))
+        prefetch(job, folder, request.targets(job))

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator
 
 from tfbackend import process
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
-from tfbackend.diagnose.trial_compile import Program, attempt
+from tfbackend.diagnose.trial_compile import Program, attempt, variables_lacking
+from tfbackend.diagnose.trial_flags import c_flags, cpp_flags, link_flags
 from tfbackend.host.model import Compiler
-from tfbackend.plan.environment import action_variables
+from tfbackend.plan.compiler import starter_script
+from tfbackend.plan.crosstool import target_architecture
+from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.model import Plan
+from tfbackend.plan.toolchain import hermetic_clang
 from tfbackend.settings.origins import Source
 from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import dotted, numbers
@@ -27,21 +31,25 @@ int main() { std::atomic<int> zero{0}; std::ostringstream text; text << zero; re
 """,
 )
 _C_PROGRAM = Program("trial.c", "int class;\n")  # Not valid as C++.
+_EMPTY = Program("empty.cc", "")
+_MEND_FLAGS = "Correct the flag, in `opt_flags`, `bazel_flags`, `env` or an rc file. Or name a newer `compiler`."
 _X86_SETS = ("SSE4_2", "AVX", "AVX2", "FMA", "AVX512F", "AVX512VNNI", "AVX512FP16", "AMX_TILE")
 _INSTRUCTION_SETS = (*_X86_SETS, "ARM_FEATURE_SVE")
 # Preprocessed, it lists the sets that are turned on.
 _SETS_PROGRAM = Program(
     "sets.c", "".join(f"#if defined(__{name}__) || defined(__{name})\n{name}\n#endif\n" for name in _INSTRUCTION_SETS)
 )
-# Other flags may refer to files that only Bazel's execution root has.
-_SELF_CONTAINED = re.compile(r"-(m(?!llvm)|O|std=|stdlib=|fuse-ld=|-ld-path=/|-sysroot=/|-gcc-toolchain=/)[^$]*")
 
 
 def check_compiler(subject: Subject) -> Iterator[Finding]:
     plan = subject.plan
-    facts, compiler = plan.facts, plan.toolchain.compiler
-    if plan.toolchain.hermetic:
+    facts, toolchain, compiler = plan.facts, plan.toolchain, plan.toolchain.compiler
+    yield from _check_target(plan)
+    if toolchain.crosstool:
+        yield fine(f"The crosstool {toolchain.crosstool} brings its own compiler, which is not checked.")
+    elif toolchain.hermetic:
         yield fine("The tree's hermetic Clang will be downloaded.")
+        yield from _try_in_place_of_hermetic(subject)
     elif compiler is None:
         report = fatal if facts.tree.project.has_configure else risky
         yield report(
@@ -53,6 +61,7 @@ def check_compiler(subject: Subject) -> Iterator[Finding]:
         yield from _try_compiling(subject, compiler)
     if compiler:
         yield from _against_tested(plan, compiler)
+    yield from _check_not_swapped(plan)
     # Scripts for ./configure export CC_OPT_FLAGS whether or not they go on to use it.
     asked_for_flags = facts.settings.opt_flags and not facts.settings.came_from("opt_flags", Source.CONFIGURE_VARIABLE)
     if asked_for_flags and not plan.options.has_config("opt"):
@@ -69,28 +78,28 @@ def check_linker(subject: Subject) -> Iterator[Finding]:
             "Turn `monolithic` off, unless you want only the C and C++ libraries. `tfbackend verify` tries a wheel.",
         )
     compiler = plan.toolchain.compiler
-    if compiler and _compile(subject, compiler, _compile_flags(plan)).ok:
+    if compiler and _compile(subject, compiler, cpp_flags(plan)).ok:
         yield from _try_linking(subject, compiler)
 
 
 def _try_linking(subject: Subject, compiler: Compiler) -> Iterator[Finding]:
     plan = subject.plan
-    flags = _compile_flags(plan)
+    flags = cpp_flags(plan)
     for_any_cpu = [flag for flag in flags if not flag.startswith("-m")]
-    linking = [flag for flag in plan.options.values("linkopt") if _SELF_CONTAINED.fullmatch(flag)]
     runtime = "-lc++" if plan.facts.host.system == "macos" or "-stdlib=libc++" in flags else "-lstdc++"
-    command = [compiler.path, *for_any_cpu, _CPP_PROGRAM.name, *linking, runtime, "-lm", "-o", "trial"]
+    command = [compiler.path, *for_any_cpu, _CPP_PROGRAM.name, *link_flags(plan), runtime, "-lm", "-o", "trial"]
     if attempt(subject, _CPP_PROGRAM, command, then_run_in={}).ok:
         yield fine("A C++ program links and runs.")
         return
     linked = attempt(subject, _CPP_PROGRAM, command)
     if not linked.ok:
-        yield fatal(
-            f"{compiler} cannot link a C++ program.\n{linked.tail}",
-            "Install the linker and libraries that it names (on Debian: lld, binutils and g++).",
+        names = variables_lacking(subject, _CPP_PROGRAM, command)
+        cure = (
+            "Install the linker and libraries that it names (on Debian: lld, binutils and g++), or correct the flags."
         )
+        yield fatal(f"{compiler} cannot link a C++ program.\n{linked.tail}", _name_in_env(names) if names else cure)
         return
-    ran = attempt(subject, _CPP_PROGRAM, command, then_run_in=action_variables(plan.facts, plan.toolchain))
+    ran = attempt(subject, _CPP_PROGRAM, command, then_run_in=seen_by_actions(plan.facts, plan.toolchain))
     where = "without LD_LIBRARY_PATH, as some of the build's own tools do" if ran.ok else f"here.\n{ran.tail}"
     yield risky(
         f"A program built by {compiler} does not run {where}",
@@ -98,42 +107,67 @@ def _try_linking(subject: Subject, compiler: Compiler) -> Iterator[Finding]:
     )
 
 
-def _compile_flags(plan: Plan) -> list[str]:
-    """The build's compiler flags that also work outside Bazel."""
-    tree, opt_flags = plan.facts.tree, plan.facts.settings.opt_flags
-    # An older release, or another project, is held only to a dialect that it names itself.
-    predates_cpp_17 = (1,) <= tree.release < (2, 10)
-    flags = ["-std=c++17"] if tree.project.has_configure and not predates_cpp_17 else []
-    given = plan.options.values("copt") + plan.options.values("cxxopt")
-    flags += [flag for flag in given if _SELF_CONTAINED.fullmatch(flag) and flag not in opt_flags]
-    if plan.options.has_config("opt"):
-        flags += _without_paths(opt_flags)
-    return flags
+def _check_target(plan: Plan) -> Iterator[Finding]:
+    host, target = plan.facts.host, target_architecture(plan.facts)
+    can_cross = plan.toolchain.crosstool or plan.options.values("platforms") or host.system != "linux"
+    if target != host.architecture and not can_cross:
+        yield fatal(
+            f"--cpu asks for {target}, but the toolchain compiles only for this machine's {host.architecture}.",
+            "Give one that cross-compiles with --crosstool_top, or remove --cpu.",
+        )
 
 
-def _without_paths(flags: Sequence[str]) -> list[str]:
-    """Flags less those that name a file, whether in the same word or in the next, as in `-isystem a/b`."""
-    kept = []
-    for flag, following in zip(flags, [*flags[1:], ""]):
-        takes_path = "/" in following and not following.startswith("-")
-        if not takes_path and ("/" not in flag or _SELF_CONTAINED.fullmatch(flag)):
-            kept.append(flag)
-    return kept
+def _check_not_swapped(plan: Plan) -> Iterator[Finding]:
+    """Say so wherever the compiler that was named is not the one that will run."""
+    facts, toolchain, compiler = plan.facts, plan.toolchain, plan.toolchain.compiler
+    if not facts.settings.compiler:
+        return
+    named = f"`compiler` is {facts.settings.compiler}"
+    if toolchain.crosstool and not facts.settings.came_from("compiler", Source.CONFIGURE_VARIABLE):
+        yield risky(f"{named}, but the crosstool {toolchain.crosstool} chooses its own.", "Remove one of them.")
+    if compiler is None:
+        return
+    if compiler != facts.host.compilers[0] and facts.host.system == "linux":
+        yield risky(
+            f"{named}, but {facts.host.compilers[0]} does not suit this CUDA, so {compiler} is used.",
+            "To choose for yourself, give `compiler` a path.",
+        )
+    starter = starter_script(facts, compiler)
+    ours = starter.path.as_posix() if starter else compiler.path
+    if (last_word := plan.options.variables.get("CC", ours)) != ours:
+        yield risky(f"{named}, but a later option sets CC to {last_word}, and wins.", "Remove one of them.")
+
+
+def _try_in_place_of_hermetic(subject: Subject) -> Iterator[Finding]:
+    """Try the flags for the CPU on the newest Clang that is installed, since the tree's own is not here yet."""
+    facts = subject.plan.facts
+    flags = [flag for flag in cpp_flags(subject.plan) if flag.startswith("-m") and flag != "-march=native"]
+    if not flags or not facts.host.compilers or target_architecture(facts) != facts.host.architecture:
+        return
+    stand_in = max(facts.host.compilers, key=lambda compiler: (compiler.vendor == "clang", compiler.version))
+    tried = attempt(subject, _C_PROGRAM, [stand_in.path, *flags, "-fsyntax-only", _C_PROGRAM.name])
+    if not tried.ok:
+        knows_as_much = stand_in.vendor == "clang" and stand_in.major >= hermetic_clang(facts)
+        report = fatal if knows_as_much else risky
+        yield report(
+            f"{stand_in}, tried in place of the hermetic Clang, refuses {' '.join(flags)}.\n{tried.tail}", _MEND_FLAGS
+        )
 
 
 def _compile(subject: Subject, compiler: Compiler, flags: list[str]) -> process.Result:
-    return attempt(subject, _CPP_PROGRAM, [compiler.path, *flags, "-c", _CPP_PROGRAM.name, "-o", "trial.o"])
+    return attempt(subject, _CPP_PROGRAM, _compile_command(compiler, flags))
+
+
+def _compile_command(compiler: Compiler, flags: list[str]) -> list[str]:
+    return [compiler.path, *flags, "-c", _CPP_PROGRAM.name, "-o", "trial.o"]
 
 
 def _try_compiling(subject: Subject, compiler: Compiler) -> Iterator[Finding]:
-    flags = _compile_flags(subject.plan)
+    flags = cpp_flags(subject.plan)
     compiled = _compile(subject, compiler, flags)
     if not compiled.ok:
-        if _compile(subject, compiler, [flag for flag in flags if flag.startswith("-std=")]).ok:
-            cure = "Correct `opt_flags` or `bazel_flags`, or name a newer `compiler`."
-        else:
-            cure = "Install its C++ library (on Debian: g++ and libstdc++-N-dev), or name a newer `compiler`."
-        yield fatal(f"{compiler} cannot compile C++ with {' '.join(flags) or 'no flags'}.\n{compiled.tail}", cure)
+        message = f"{compiler} cannot compile C++ with {' '.join(flags) or 'no flags'}.\n{compiled.tail}"
+        yield fatal(message, _cure_for_compile(subject, compiler, flags))
         return
     if not attempt(subject, _C_PROGRAM, [compiler.path, "-fsyntax-only", _C_PROGRAM.name]).ok:
         yield fatal(
@@ -141,9 +175,30 @@ def _try_compiling(subject: Subject, compiler: Compiler) -> Iterator[Finding]:
             "Name its C driver in `compiler`, such as gcc for g++ or mpicc for mpicxx.",
         )
         return
+    others = (
+        ("C", _C_PROGRAM, c_flags(subject.plan)),
+        ("the build's own tools", _EMPTY, cpp_flags(subject.plan, for_tools=True)),
+    )
+    for what, program, its_flags in others:
+        tried = attempt(subject, program, [compiler.path, *its_flags, "-fsyntax-only", program.name])
+        if not tried.ok:
+            yield fatal(f"{compiler} cannot compile {what} with {' '.join(its_flags)}.\n{tried.tail}", _MEND_FLAGS)
+            return
     yield fine(f"{compiler} compiles C++.")
     if machine_flags := [flag for flag in flags if flag.startswith("-m")]:
         yield from _check_instruction_sets(subject, compiler, machine_flags)
+
+
+def _cure_for_compile(subject: Subject, compiler: Compiler, flags: list[str]) -> str:
+    if _compile(subject, compiler, [flag for flag in flags if flag.startswith("-std=")]).ok:
+        return _MEND_FLAGS
+    if names := variables_lacking(subject, _CPP_PROGRAM, _compile_command(compiler, flags)):
+        return _name_in_env(names)
+    return "Install its C++ library (on Debian: g++ and libstdc++-N-dev), or name a newer `compiler`."
+
+
+def _name_in_env(names: list[str]) -> str:
+    return f"It needs variables that only your shell has. Add them to `env`, as in env = {json.dumps(names)}."
 
 
 def _check_instruction_sets(subject: Subject, compiler: Compiler, machine_flags: list[str]) -> Iterator[Finding]:

@@ -36,7 +36,7 @@ def check_cuda(subject: Subject) -> Iterator[Finding]:
     findings = list(_toolkit(plan))
     for capability in toolchain.capabilities:
         findings += _capability(toolchain.cuda_version, capability)
-    if not any(finding.level == "error" for finding in findings):
+    if not any(finding.level == "error" for finding in findings) and not toolchain.crosstool:
         findings += _clang(subject) if toolchain.gpu_compiler == "clang" else _nvcc(subject)
     if plan.facts.tree.features.hermetic_cuda and _is_local(plan) and plan.facts.host.cuda:
         findings += _layout("cuda_path", Path(plan.facts.host.cuda.path))
@@ -49,12 +49,15 @@ def check_rocm(subject: Subject) -> Iterator[Finding]:
     if not settings.rocm:
         return
     folder = settings.rocm_path or DEFAULT_ROCM
-    if not (folder / "include").is_dir():
+    parts = list(filter(None, subject.plan.options.variables.get("TF_ROCM_MULTIPLE_PATHS", "").split(":")))
+    if absent := [part for part in parts if not os.path.isdir(part)]:
+        yield fatal(f"TF_ROCM_MULTIPLE_PATHS has {absent[0]}, which is not a folder.", "Correct it.")
+    elif not parts and not (folder / "include").is_dir():
         yield fatal(f"`rocm` is on, but {folder} holds no ROCm.", "Install it, or set `rocm_path`.")
     elif not (settings.rocm_targets or subject.plan.facts.host.amd_gpus):
         yield risky("No AMD GPU was found to compile for.", "Set `rocm_targets`.")
     else:
-        yield fine(f"ROCm at {folder}.")
+        yield fine(f"ROCm in {len(parts)} folders." if parts else f"ROCm at {folder}.")
 
 
 def _is_local(plan: Plan) -> bool:

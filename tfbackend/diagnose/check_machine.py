@@ -50,6 +50,11 @@ def check_disk(subject: Subject) -> Iterator[Finding]:
     yield _check_room(
         _Room("temporary files", temporary, "TMPDIR", _LEAST_FOR_PACKING, _ENOUGH_FOR_PACKING), full_size=full_size
     )
+    if plan.facts.state.is_makeshift:
+        yield risky(
+            f"Your cache folder cannot be written, so finished work goes to {plan.facts.state.root.parent}.",
+            "Set `state_dir` to a folder that lasts.",
+        )
     if full_size and first_build and _file_system(outputs) in _NETWORK_FILE_SYSTEMS:
         yield risky("Bazel's outputs would be on a network disk, where it is slow and can fail.", "Set `state_dir`.")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend import process
-from tfbackend.bazel.find import DEFAULT_VERSION, download_refusal, satisfies
+from tfbackend.bazel.find import download_refusal, satisfies, version_to_get
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
 from tfbackend.host.tools import in_folders
 from tfbackend.plan.environment import action_path
@@ -27,13 +27,17 @@ _QUERY = "import sysconfig; print(sysconfig.get_path('include'))"
 
 def check_bazel(subject: Subject) -> Iterator[Finding]:
     facts, bazel = subject.plan.facts, subject.bazel
-    wanted = facts.tree.bazel_version
+    wanted, version = facts.tree.bazel_version, version_to_get(facts.tree)
     if bazel is None:
-        version = wanted or DEFAULT_VERSION
         if refused := download_refusal(version, facts.settings):
             yield fatal(refused.problem, refused.cure)
         else:
             yield fine(f"Bazel {version} will be downloaded.")
+    elif not wanted and facts.tree.features.full_size and numbers(bazel.version)[0] != numbers(version)[0]:
+        yield risky(
+            f"This release was tested with Bazel {version}, and {bazel.program} is {bazel.version}.",
+            f"If the build fails, put {version} in .bazelversion.",
+        )
     elif satisfies(bazel.version, wanted):
         yield fine(f"Bazel {bazel.version} at {bazel.program}.")
     else:

@@ -13,6 +13,7 @@ class Subject(NamedTuple):
     plan: Plan
     bazel: Bazel | None
     probes: Probes
+    is_doctor: bool = False  # The user asked for the checks, and so wants to hear everything.
 
 
 class Finding(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from tfbackend import console
-from tfbackend.diagnose import check_compiler, check_gpu, check_machine, check_tools
+from tfbackend.diagnose import check_compiler, check_gpu, check_machine, check_names, check_tools, check_variables
 from tfbackend.diagnose.findings import Finding, Subject
 from tfbackend.errors import BackendError, nearest, raise_together
 from tfbackend.settings.model import Settings
@@ -14,6 +14,8 @@ CHECKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
     "bazel": check_tools.check_bazel,
     "python": check_tools.check_python,
     "tools": check_tools.check_tools,
+    "names": check_names.check_names,
+    "env": check_variables.check_variables,
     "compiler": check_compiler.check_compiler,
     "linker": check_compiler.check_linker,
     "cuda": check_gpu.check_cuda,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.diagnose.findings import Subject
-from tfbackend.plan.environment import action_variables
+from tfbackend.plan.environment import seen_by_actions
 
 _TIMEOUT_SECONDS = 120
 
@@ -26,7 +26,7 @@ def attempt(
 ) -> process.Result:
     """Run `command` beside a source file. With `then_run_in`, run the `./trial` that it made in that environment."""
     facts, toolchain = subject.plan.facts, subject.plan.toolchain
-    environment = action_variables(facts, toolchain)
+    environment = seen_by_actions(facts, toolchain)
     failures = []
 
     def ask() -> list[str] | None:
@@ -39,6 +39,27 @@ def attempt(
     tools = (toolchain, contents.compiling, contents.linking, contents.others, facts.host.cuda)
     answer = subject.probes.recall(("trial", *tools, program, command, environment, then_run_in), ask)
     return failures[0] if failures else process.Result(0, answer[0], "")
+
+
+def variables_lacking(subject: Subject, program: Program, command: Sequence[str]) -> list[str]:
+    """The few exported variables with which a command that fails for actions would work, if there are such."""
+    facts = subject.plan.facts
+    for_actions = seen_by_actions(facts, subject.plan.toolchain)
+
+    def works_with(names: Sequence[str]) -> bool:
+        return _run(program, command, for_actions | {name: facts.host.environ[name] for name in names}, None).ok
+
+    needed = sorted(name for name, value in facts.host.environ.items() if for_actions.get(name) != value)
+    if not works_with(needed):
+        return []
+    step = len(needed)
+    while step > 1:  # Drop ever smaller runs of them.
+        step = (step + 1) // 2
+        for run in [needed[start : start + step] for start in range(0, len(needed), step)]:
+            others = [name for name in needed if name not in run]
+            if works_with(others):
+                needed = others
+    return needed
 
 
 def _run(

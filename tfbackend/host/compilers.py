@@ -7,56 +7,134 @@ import glob
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.files import sha256, short_hash
+from tfbackend.host.binutils import BINUTILS, with_own_binutils
 from tfbackend.host.model import Compiler
-from tfbackend.host.programs import find_program, real_path
+from tfbackend.host.programs import find_program, is_script, real_path
 from tfbackend.state.probes import Probes
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 _C_DRIVERS = {"clang++": "clang", "g++": "gcc", "c++": "cc"}
 _OFF_PATH = ("/usr/lib/llvm-*/bin/clang", "C:/Program Files/LLVM/bin/clang.exe")
+_NAME_OF_A_DRIVER = re.compile(r"(.*-)?(gcc|g\+\+|cc|c\+\+|clang|clang\+\+|clang-cl)(-[\d.]+)?(\.exe)?")
 
 
-def installed_compilers(probes: Probes, cpu: str) -> tuple[Compiler, ...]:
-    names = ["clang", "gcc", "cc"]
-    for folder in os.get_exec_path():
-        with contextlib.suppress(OSError):
-            names += sorted(name for name in os.listdir(folder) if re.fullmatch(r"(gcc|clang)-\d+", name))
-    programs = [_behind_launchers(name) for name in dict.fromkeys(names)]
-    programs += [path for pattern in _OFF_PATH for path in sorted(glob.glob(pattern))]
-    paths = dict.fromkeys(_c_driver(program) for program in programs if program)
-    return tuple(filter(None, (_describe(path, probes, cpu) for path in paths)))
+class Found(NamedTuple):
+    compilers: tuple[Compiler, ...]
+    complaint: str = ""  # What a named program said, if it is there and does not work.
 
 
-def named_compilers(name: str, root: Path, probes: Probes, cpu: str) -> tuple[Compiler, ...]:
-    """The compilers that the `compiler` setting can mean. A bare vendor means all its versions, the default first."""
-    if name.lower() in ("gcc", "clang", "clang-cl"):
-        vendor = name.lower().removesuffix("-cl")
-        return tuple(found for found in installed_compilers(probes, cpu) if found.vendor == vendor)
-    launcher, _, rest = name.partition(" ")
-    if Path(launcher).name in _LAUNCHERS:  # As in CC="ccache gcc".
-        name = rest.strip()
-    program = find_program(name, root)
-    if program and _is_launcher(program):
-        program = _behind_launchers(Path(program).name)
-    described = _describe(_c_driver(program), probes, cpu) if program else None
-    return (described,) if described else ()
+class CompilerSearch:
+    def __init__(self, probes: Probes, cpu: str, variables: Mapping[str, str]) -> None:
+        """`variables` are those that the build sets for its actions. A wrapper may need them."""
+        self._probes = probes
+        self._cpu = cpu
+        self._variables = dict(variables)
+
+    def installed(self) -> Found:
+        programs = [_behind_launchers(name) for name in ("clang", "gcc", "cc", *self._versioned_names())]
+        programs += [path for pattern in _OFF_PATH for path in sorted(glob.glob(pattern))]
+        paths = dict.fromkeys(_c_driver(program) for program in programs if program)
+        return Found(tuple(filter(None, map(self._describe, paths))))
+
+    def named(self, name: str, root: Path) -> Found:
+        """The compilers that a name can mean. A bare vendor means all its versions, the one on PATH first."""
+        if name.lower() in ("gcc", "clang", "clang-cl"):
+            vendor = name.lower().removesuffix("-cl")
+            first = self._only(_behind_launchers(vendor))
+            if first.complaint:  # Another version would not be the one that was meant.
+                return first
+            return Found(tuple(found for found in self.installed().compilers if found.vendor == vendor))
+        launcher, _, rest = name.partition(" ")
+        if Path(launcher).name in _LAUNCHERS:  # As in CC="ccache gcc".
+            name = rest.strip()
+        program = find_program(name, root)
+        if program and _is_launcher(program):
+            program = _behind_launchers(Path(program).name)
+        return self._only(program)
+
+    def _only(self, program: str | None) -> Found:
+        if program is None:
+            return Found(())
+        if described := self._describe(_c_driver(program)):
+            return Found((described,))
+        trial = self._run(_c_driver(program), "-E", "-x", "c", os.devnull)
+        return Found((), "" if trial.ok else f"{program} fails with exit code {trial.code}.\n{trial.tail}".strip())
+
+    def _versioned_names(self) -> list[str]:
+        """Names such as gcc-12 on PATH. Listing its folders is the slowest part of a warm plan."""
+        folders = os.get_exec_path()
+
+        def look() -> tuple[list[str], list[str]]:
+            names = []
+            for folder in folders:
+                with contextlib.suppress(OSError):
+                    names += sorted(filter(re.compile(r"(gcc|clang)-\d+").fullmatch, os.listdir(folder)))
+            return list(dict.fromkeys(names)), folders
+
+        known: list[str] = self._probes.resting_on_files(("compilers", *folders), look)
+        return known
+
+    def _describe(self, path: str) -> Compiler | None:
+        question = ("compiler and binutils", self._cpu, self._variables)
+        answer = self._probes.about_program(path, question, lambda: self._ask(path))
+        if not answer:
+            return None
+        vendor, version, identity, native, helpers = answer
+        linker = shutil.which("ld.lld", path=os.path.dirname(path)) if vendor == "clang" else None
+        compiler = Compiler(path, vendor, tuple(version), identity, native, linker or "", os.path.islink(path))
+        return with_own_binutils(compiler, helpers)
+
+    def _run(self, path: str, *flags: str) -> process.Result:
+        environment = {**os.environ, **self._variables, "LC_ALL": "C"}
+        return process.capture([path.replace("clang-cl", "clang"), *flags], env=environment, timeout=30)
+
+    def _ask(self, path: str) -> tuple[str, list[int], str, str, list[str]] | None:
+        """A compiler's vendor and version, hashes of its identity and of what `native` means, and its binutils."""
+
+        def macros(*flags: str) -> list[str]:
+            return sorted(self._run(path, *flags, "-dM", "-E", "-x", "c", os.devnull).stdout.splitlines())
+
+        plain = macros()
+        defined = dict(line.split()[1:3] for line in plain if len(line.split()) == 3)
+        if "__clang_major__" in defined:
+            vendor, parts = "clang", ("__clang_major__", "__clang_minor__", "__clang_patchlevel__")
+        elif "__GNUC__" in defined:
+            vendor, parts = "gcc", ("__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__")
+        else:
+            return None
+        identity = short_hash(sha256(Path(path)), self._run(path, "--version").stdout, plain)
+        native = macros("-march=native") or macros("-mcpu=native")
+        version = [int(defined.get(part, 0)) for part in parts]
+        helpers = [self._run(path, f"-print-prog-name={name}").stdout.strip() for name in BINUTILS]
+        return vendor, version, identity, short_hash(native) if native else "", helpers
 
 
 def _c_driver(program: str) -> str:
-    """The one path under which Bazel gets this compiler, however it was named: its C driver, with links resolved."""
-    real = Path(real_path(program))
+    """The one path under which Bazel gets this compiler, however it was named: that of its C driver."""
+    driver = _through_links(Path(program))
     for cpp_driver, c_driver in _C_DRIVERS.items():
-        beside = real.with_name(real.name.replace(cpp_driver, c_driver))
-        if beside != real and beside.is_file():
-            real = Path(real_path(str(beside)))
+        beside = driver.with_name(driver.name.replace(cpp_driver, c_driver))
+        if beside != driver and beside.is_file():
+            driver = _through_links(beside)
             break
     # Bazel tells GCC by a name that starts with gcc, which x86_64-linux-gnu-gcc-12 hides and its link gcc-12 shows.
-    short = real.with_name(re.sub(r".*-(?=gcc)", "", real.name))
-    return (short if short.exists() and short.samefile(real) else real).as_posix()
+    short = driver.with_name(re.sub(r".*-(?=gcc)", "", driver.name))
+    is_the_same = not driver.is_symlink() and short.exists() and short.samefile(driver)
+    return (short if is_the_same and not is_script(driver) else driver).as_posix()
+
+
+def _through_links(program: Path) -> Path:
+    """What a link leads to, unless that may act on the link's name, as wrappers do, and Clang on a target in it."""
+    real = Path(real_path(str(program)))
+    is_plain_driver = _NAME_OF_A_DRIVER.fullmatch(real.name) and not is_script(real)
+    names_a_target = "-clang" in program.name and program.name != real.name
+    return real if is_plain_driver and not names_a_target else Path(real_path(str(program.parent)), program.name)
 
 
 def _is_launcher(program: str) -> bool:
@@ -67,36 +145,3 @@ def _behind_launchers(name: str) -> str | None:
     """The first program of this name on PATH that is not a link to ccache or its like."""
     candidates = (shutil.which(name, path=folder) for folder in os.get_exec_path())
     return next((program for program in candidates if program and not _is_launcher(program)), None)
-
-
-def _describe(path: str, probes: Probes, cpu: str) -> Compiler | None:
-    answer = probes.about_program(path, ("compiler", cpu), lambda: _ask(path))
-    if not answer:
-        return None
-    vendor, version, identity, native = answer
-    linker = shutil.which("ld.lld", path=os.path.dirname(path)) if vendor == "clang" else None
-    return Compiler(path, vendor, tuple(version), identity, native, linker or "")
-
-
-def _ask(path: str) -> tuple[str, list[int], str, str] | None:
-    """A compiler's vendor, its version, a hash of its identity and one of what `native` means to it."""
-    driver = path.replace("clang-cl", "clang")
-
-    def run(*flags: str) -> str:
-        return process.capture([driver, *flags], env={**os.environ, "LC_ALL": "C"}, timeout=30).stdout
-
-    def macros(*flags: str) -> list[str]:
-        return sorted(run(*flags, "-dM", "-E", "-x", "c", os.devnull).splitlines())
-
-    plain = macros()
-    defined = dict(line.split()[1:3] for line in plain if len(line.split()) == 3)
-    if "__clang_major__" in defined:
-        vendor, parts = "clang", ("__clang_major__", "__clang_minor__", "__clang_patchlevel__")
-    elif "__GNUC__" in defined:
-        vendor, parts = "gcc", ("__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__")
-    else:
-        return None
-    identity = short_hash(sha256(Path(path)), run("--version"), plain)
-    native = macros("-march=native") or macros("-mcpu=native")
-    version = [int(defined.get(part, 0)) for part in parts]
-    return vendor, version, identity, short_hash(native) if native else ""

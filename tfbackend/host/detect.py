@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
@@ -18,19 +18,28 @@ from tfbackend.systems import this_architecture, this_system
 DEFAULT_ROCM = Path("/opt/rocm")
 
 
+class Needs(NamedTuple):
+    """What the tree, the rc files and the settings together ask of the machine."""
+
+    programs: Sequence[str]  # Those that actions run.
+    packages: Sequence[str]  # Those that actions import from the host's Python.
+    compiler: str | None
+    variables: Mapping[str, str]  # Those that actions get.
+
+
 def detect_host(
-    settings: Settings, root: Path, state: State, probes: Probes, *, programs: Sequence[str], packages: Sequence[str]
+    settings: Settings, root: Path, state: State, probes: Probes, needs: Needs, environ: Mapping[str, str]
 ) -> Host:
-    """The facts about this machine. Actions run `programs`, and import `packages` from the host's Python."""
     cpu = resources.cpu_description()
-    interpreter = python.named_python(settings.python, root, packages) if settings.python else python.running_python()
-    named = tools.find_named(settings.tools, root, state)
-    folders = tools.locate_needed(programs, root, state, interpreter.executable)
-    folders |= {name: tools.folder_for_named(named[name], state) if name in named else None for name in settings.tools}
-    if settings.compiler:
-        found_compilers = compilers.named_compilers(settings.compiler, root, probes, cpu)
+    if settings.python:
+        interpreter = python.named_python(settings.python, root, needs.packages)
     else:
-        found_compilers = compilers.installed_compilers(probes, cpu)
+        interpreter = python.running_python()
+    named = tools.find_named(settings.tools, root, state)
+    folders = tools.locate_needed(needs.programs, root, state, interpreter.executable)
+    folders |= {name: tools.folder_for_named(named[name], state) if name in named else None for name in settings.tools}
+    search = compilers.CompilerSearch(probes, cpu, needs.variables)
+    found = search.named(needs.compiler, root) if needs.compiler else search.installed()
     host = Host(
         system=this_system(),
         architecture=this_architecture(),
@@ -38,11 +47,12 @@ def detect_host(
         cores=resources.usable_cores(),
         memory=resources.usable_memory(),
         cpu=cpu,
-        compilers=found_compilers,
+        compilers=found.compilers,
+        compiler_complaint=found.complaint,
         tool_folders=folders,
         named_tools=named,
         certificates=_certificates(settings.ca_certificates) if settings.ca_certificates else "",
-        environ=dict(os.environ),
+        environ=environ,
     )
     if settings.cuda or settings.rocm:
         host = _with_gpus(host, settings)

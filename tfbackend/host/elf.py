@@ -10,6 +10,15 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 MAGIC = b"\x7fELF"
+MACHINES = {
+    "x86_64": "EM_X86_64",
+    "i686": "EM_386",
+    "aarch64": "EM_AARCH64",
+    "armv7l": "EM_ARM",
+    "ppc64le": "EM_PPC64",
+    "s390x": "EM_S390",
+    "riscv64": "EM_RISCV",
+}
 
 
 class Binary(NamedTuple):

@@ -48,9 +48,16 @@ class Compiler(NamedTuple):
     identity: str = ""  # Changes when the program does.
     native: str = ""  # Changes with the meaning of -march=native.
     linker: str = ""  # The lld that belongs to a Clang.
+    is_link: bool = False  # Its path is a link, and what it leads to acts on that name.
+    binutils: tuple[str, ...] = ()  # The folders of its own assembler, linker and archiver, if it has any.
+    lacking_linkers: tuple[str, ...] = ()  # Those that Bazel prefers, and would take from the system.
 
     def __str__(self) -> str:
         return f"{self.vendor} {dotted(self.version)} at {self.path}"
+
+    @property
+    def is_the_systems(self) -> bool:
+        return self.path.startswith(("/usr/bin/", "/usr/lib/"))
 
     @property
     def major(self) -> int:
@@ -87,6 +94,7 @@ class Host(NamedTuple):
     memory: int  # MB that a build may count on.
     cpu: str = ""  # Its model and features.
     compilers: tuple[Compiler, ...] = ()  # The one that the settings name, or else all, with the default names first.
+    compiler_complaint: str = ""  # Why the compiler that was named cannot be used.
     gpus: tuple[int, ...] = ()  # NVIDIA compute capabilities.
     amd_gpus: tuple[str, ...] = ()
     cuda: CudaToolkit | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -21,3 +22,9 @@ def is_path(name: str) -> bool:
 
 def real_path(path: str) -> str:
     return Path(os.path.realpath(path)).as_posix()
+
+
+def is_script(program: Path) -> bool:
+    with contextlib.suppress(OSError), program.open("rb") as stream:
+        return stream.read(2) == b"#!"
+    return False

@@ -21,12 +21,16 @@ def disk_cache(settings: Settings, state: State) -> Path | None:
     return state.disk_cache if settings.disk_cache else None
 
 
+def is_given_at_startup(facts: Facts, name: str) -> bool:
+    """Whether the user gives Bazel this startup option, in an rc file or in `startup_flags`."""
+    words = [word for line in facts.tree.rc if line.scope == "startup" for word in line.words]
+    return any(word.partition("=")[0] == f"--{name}" for word in (*words, *facts.settings.startup_flags))
+
+
 def output_base(facts: Facts) -> Path | None:
     """The folder for this tree's outputs, or None where the user chose a place."""
     tree = facts.tree
-    startup = [word for line in tree.rc if line.scope == "startup" for word in line.words]
-    startup += facts.settings.startup_flags
-    if any(word.startswith(("--output_base", "--output_user_root")) for word in startup):
+    if is_given_at_startup(facts, "output_base") or is_given_at_startup(facts, "output_user_root"):
         return None
     if tree.frozen:  # An sdist is unpacked somewhere new each time, so it goes by its name.
         label, key = "sdist", short_hash(f"sdist {tree.frozen.name}")[:8]
@@ -40,8 +44,9 @@ def cache_options(facts: Facts) -> Iterator[Option]:
     settings, state = facts.settings, facts.state
     if base := output_base(facts):
         yield Option(f"--output_base={base.as_posix()}", "state_dir", "startup")
-        if settings.state_dir or facts.host.system == "windows":
-            yield Option(f"--output_user_root={state.unpacked_bazels.as_posix()}", "state_dir", "startup")
+    away_from_home = settings.state_dir or state.is_makeshift or facts.host.system == "windows"
+    if away_from_home and not is_given_at_startup(facts, "output_user_root"):
+        yield Option(f"--output_user_root={state.unpacked_bazels.as_posix()}", "state_dir", "startup")
     if facts.tree.frozen:
         yield Option(f"--max_idle_secs={_SDIST_IDLE_SECONDS}", "the sdist is about to be deleted", "startup")
     if folder := disk_cache(settings, state):

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import posixpath
+import shlex
 from collections.abc import Iterator
 
 from tfbackend.errors import BackendError
+from tfbackend.files import short_hash
 from tfbackend.host.model import Compiler
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
+from tfbackend.plan.files import PlannedFile
 from tfbackend.plan.options import Option, action_env, config, options, repo_env
 from tfbackend.plan.programs import builds_openmp
+from tfbackend.settings.model import Settings
 from tfbackend.tree.model import Tree
 
 _XCODE_FOLDERS = ("/usr/bin/", "/Applications/Xcode", "/Library/Developer/")
@@ -31,34 +35,61 @@ def is_hermetic(facts: Facts) -> bool:
     host = facts.host
     named = (facts.settings.compiler or "").lower()
     downloadable = host.system == "linux" and host.architecture in facts.tree.features.hermetic_compilers
-    available = downloadable and not facts.settings.rocm
+    available = downloadable and not facts.settings.rocm and not _turns_hermetic_off(facts.requested())
     if named == "hermetic" and not available:
         raise BackendError(
             '`compiler` is "hermetic", but this tree downloads no compiler for this kind of build.',
-            "Name an installed compiler, or remove the setting.",
+            "Name an installed compiler, or remove the setting. `rocm` and the config `clang_local` each need one.",
         )
     return available and named in ("", "hermetic")
 
 
+def _turns_hermetic_off(requested: EffectiveOptions) -> bool:
+    return requested.has_config("clang_local") or requested.variables.get("USE_HERMETIC_CC_TOOLCHAIN") == "0"
+
+
+def named_compiler(settings: Settings, requested: EffectiveOptions) -> str | None:
+    """The compiler that the settings name, or else the one that a config or an rc file does."""
+    return settings.compiler or requested.variables.get("CC")
+
+
 def candidates(facts: Facts) -> list[Compiler]:
     """The installed compilers that may serve, best first."""
-    named = facts.settings.compiler
+    named = named_compiler(facts.settings, facts.requested())
     found = list(facts.host.compilers)
     if facts.host.system == "windows" and named:
         vendor = "msvc" if named.lower() == "msvc" else "clang"
         found = [compiler for compiler in found if compiler.vendor == vendor]
     if named and not found:
-        raise BackendError(
-            f"`compiler` from {facts.settings.origins.get('compiler', 'the settings')} is {named!r}, which is not "
-            "installed or is not GCC, Clang or MSVC.",
-            "Install it, or give its path, without flags. Those go in `opt_flags` or `bazel_flags`.",
-        )
+        raise _unusable(facts, named)
     if facts.settings.rocm and facts.tree.features.rocm_needs_gcc:
         found = [compiler for compiler in found if compiler.vendor == "gcc"]
         if named and not found:
             raise BackendError(f"`compiler` is {named!r}, but this tree builds ROCm only with GCC.", "Name a GCC.")
     favourite = _favourite_vendor(facts)
     return sorted(found, key=lambda compiler: compiler.vendor != favourite)
+
+
+def _unusable(facts: Facts, named: str) -> BackendError:
+    origin = facts.settings.origins.get("compiler") if facts.settings.compiler else "CC in an rc file or a config"
+    start = f"`compiler` from {origin} is {named!r}"
+    if facts.host.compiler_complaint:
+        return BackendError(
+            f"{start}, and {facts.host.compiler_complaint}",
+            "If it is a wrapper, export the variables that it needs, and name them in `env`.",
+        )
+    return BackendError(
+        f"{start}, which is not installed or is not GCC, Clang or MSVC.",
+        "Install it, or give its path, without flags. Those go in `opt_flags` or `bazel_flags`.",
+    )
+
+
+def starter_script(facts: Facts, compiler: Compiler | None) -> PlannedFile | None:
+    """A script that starts a Clang by its link. Bazel would follow the link, and lose the name that matters."""
+    if compiler is None or compiler.vendor != "clang" or not compiler.is_link:
+        return None
+    path = facts.state.generated / f"compiler-{short_hash(compiler.path)}/clang"
+    return PlannedFile(path, f'#!/bin/sh\nexec {shlex.quote(compiler.path)} "$@"\n', mode=0o755)
 
 
 def _favourite_vendor(facts: Facts) -> str:
@@ -82,7 +113,8 @@ def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option
         yield repo_env("BAZEL_LLVM", posixpath.dirname(posixpath.dirname(compiler.path)), "compiler")
     if system == "macos":
         yield from _instead_of_xcode(tree, compiler)
-    yield repo_env("CC", compiler.path, "compiler")
+    starter = starter_script(facts, compiler)
+    yield repo_env("CC", starter.path if starter else compiler.path, "compiler")
     if compiler.vendor == "gcc" and not posixpath.basename(compiler.path).startswith("gcc"):
         yield repo_env("BAZEL_COMPILER", "gcc", "compiler")  # Bazel tells GCC by its file name alone.
     if not tree.project.has_configure:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cached_property
+import functools
+from collections.abc import Iterable, Mapping
 
 from tfbackend import rcfile
 from tfbackend.plan.options import Option, as_lines, config, users_own
@@ -18,7 +18,7 @@ class EffectiveOptions:
     @classmethod
     def of(cls, tree: Tree, system: str, ours: Iterable[Option] = ()) -> EffectiveOptions:
         """The tree's rc files and the user's, with these options where the generated rc is imported."""
-        return cls(rcfile.expand(tree.rc_with(as_lines(ours)), system))
+        return _expanded(tuple(tree.rc_with(as_lines(ours))), system)
 
     @classmethod
     def requested(cls, settings: Settings, tree: Tree, system: str, *configs: str) -> EffectiveOptions:
@@ -51,7 +51,26 @@ class EffectiveOptions:
                 on = value.lower() not in ("0", "false", "no")
         return on
 
-    @cached_property
+    @functools.cached_property
     def variables(self) -> dict[str, str]:
         """The variables that repository rules see."""
         return rcfile.variables(self.flags)
+
+    @property
+    def rule_only_variables(self) -> dict[str, str]:
+        return rcfile.assigned(self.values("repo_env"), {})
+
+    def action_variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The variables that actions see, when Bazel is started in `environ`."""
+        return rcfile.assigned(self.values("action_env"), environ)
+
+    @property
+    def inherited_names(self) -> set[str]:
+        """The variables that an option takes from Bazel's own environment, by giving only their names."""
+        kinds = ("action_env", "host_action_env", "repo_env")
+        return {value for kind in kinds for value in self.values(kind) if "=" not in value}
+
+
+@functools.lru_cache(maxsize=8)  # Many topics ask the same.
+def _expanded(lines: tuple[rcfile.Line, ...], system: str) -> EffectiveOptions:
+    return EffectiveOptions(rcfile.expand(lines, system))

@@ -12,8 +12,10 @@ from tfbackend.host.model import Windows
 from tfbackend.host.tools import SYSTEM_PATH
 from tfbackend.plan import cuda, remote
 from tfbackend.plan.caches import output_base
+from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
-from tfbackend.plan.options import Option, action_env, repo_env
+from tfbackend.plan.options import Option, action_env, repo_env, users_own
+from tfbackend.plan.passed import OPTION_FOR, as_users, flag_options, include_folders
 from tfbackend.plan.python import build_python
 from tfbackend.plan.toolchain import Toolchain
 from tfbackend.process import without_frontend
@@ -33,7 +35,9 @@ _PIP_SOURCES = {
     *("PIP_TRUSTED_HOST", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_KEYRING_PROVIDER"),
     *("PIP_PROXY", "PIP_TIMEOUT", "PIP_DEFAULT_TIMEOUT", "PIP_RETRIES"),
 }
-_FLAGS_OF_BAZELS_TOOLCHAIN = ("BAZEL_CONLYOPTS", "BAZEL_COPTS", "BAZEL_CXXOPTS", "BAZEL_LINKLIBS", "BAZEL_LINKOPTS")
+_FOR_BAZELS_TOOLCHAIN = ("AR", "BAZEL_CONLYOPTS", "BAZEL_COPTS", "BAZEL_CXXOPTS", "BAZEL_LINKLIBS", "BAZEL_LINKOPTS")
+_FOR_GPU_RULES = ("GCC_HOST_COMPILER_PREFIX", "LLVM_PATH", "TF_ROCM_MULTIPLE_PATHS")
+_FLAGS_BY_INCLUDE_PATH = {"C_INCLUDE_PATH": "CFLAGS", "CPLUS_INCLUDE_PATH": "CXXFLAGS"}
 TOOLS_LINK = "tfbackend/tools"  # In the output base, which is two folders above the execution root.
 _RUN_FROM_THE_EXECUTION_ROOT = {"patchelf", "python"}
 _PYPI = "pypi.org/simple"
@@ -48,8 +52,22 @@ def environment_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
         folders = action_path(facts, toolchain)
         kept = facts.state.tools.as_posix()
         variables["PATH"] = ":".join(f"../../{TOOLS_LINK}" if folder == kept else folder for folder in folders)
+    passed = facts.passed
     for name, value in variables.items():
-        yield from for_all_actions(facts.bazel, name, value, _SAME_KEYS)
+        yield from for_all_actions(facts.bazel, name, value, "env" if name in passed else _SAME_KEYS)
+
+
+def passed_options(facts: Facts) -> Iterator[Option]:
+    """What `env` adds besides the actions' variables: compiler flags, and the variables for repository rules."""
+    passed = facts.passed
+    yield from flag_options(passed)
+    for_rules = {name: value for name, value in passed.items() if name not in OPTION_FOR and name != "PATH"}
+    # Bazel refuses a header outside the checkout unless the compiler searched its folder when Bazel examined it.
+    for name, flags in _FLAGS_BY_INCLUDE_PATH.items():
+        if folders := include_folders(passed, "CPPFLAGS", flags):
+            for_rules[name] = ":".join(filter(None, [passed.get(name), *folders]))
+    for name, value in for_rules.items():
+        yield repo_env(name, value, "env")
 
 
 def reaches_tools_by_link(facts: Facts) -> bool:
@@ -67,11 +85,15 @@ def for_all_actions(bazel: BazelFeatures, name: str, value: str, reason: str) ->
         yield Option(f"--host_action_env={name}={value}", reason)
 
 
-def exported_options(environ: Mapping[str, str], toolchain: Toolchain) -> Iterator[Option]:
+def exported_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     """The variables that rules read and no setting stands for. In the rc, the plan and Bazel typed by hand see them."""
-    for name, value in sorted(environ.items()):
-        is_wanted = _is_for_hermetic_rules(name) or (name in _FLAGS_OF_BAZELS_TOOLCHAIN and not toolchain.hermetic)
-        if is_wanted and value and not is_secret_variable(name, value):
+    wanted: list[str] = [] if toolchain.hermetic else [*_FOR_BAZELS_TOOLCHAIN]
+    if facts.settings.cuda or facts.settings.rocm:
+        wanted += _FOR_GPU_RULES
+        if toolchain.compiler and toolchain.compiler.binutils:  # Their toolchains look in /usr/bin unless told.
+            yield repo_env("GCC_HOST_COMPILER_PREFIX", toolchain.compiler.binutils[0], "compiler")
+    for name, value in sorted(facts.host.environ.items()):
+        if (name in wanted or _is_for_hermetic_rules(name)) and value and not is_secret_variable(name, value):
             yield repo_env(name, value, f"the variable {name}")
 
 
@@ -80,12 +102,21 @@ def _is_for_hermetic_rules(name: str) -> bool:
 
 
 def action_variables(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
-    """The whole environment of an action, less its fingerprint."""
+    """The environment that we give an action, less its fingerprint."""
     host = facts.host
     variables = {"PATH": host.path_separator.join(action_path(facts, toolchain))}
     if host.environ.get("LD_LIBRARY_PATH") and _needs_library_path(facts, toolchain):
         variables["LD_LIBRARY_PATH"] = host.environ["LD_LIBRARY_PATH"]
-    return variables
+    return variables | {name: value for name, value in facts.passed.items() if name not in ("PATH", *OPTION_FOR)}
+
+
+def seen_by_actions(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
+    """The environment that an action ends up with, once every rc file has had its say."""
+    ours = [action_env(name, value, "") for name, value in action_variables(facts, toolchain).items()]
+    own = users_own(facts.settings)
+    in_order = [*(option for option in own if not option.raw), *ours, *(option for option in own if option.raw)]
+    seen = EffectiveOptions.of(facts.tree, facts.host.system, in_order).action_variables(facts.host.environ)
+    return {"PATH": ""} | seen
 
 
 def action_path(facts: Facts, toolchain: Toolchain) -> list[str]:
@@ -95,6 +126,9 @@ def action_path(facts: Facts, toolchain: Toolchain) -> list[str]:
     if facts.tree.features.host_python:
         folders.append(python_folder)
     folders += [host.tool_folders.get(name) for name in facts.settings.tools]
+    folders += facts.passed.get("PATH", "").split(host.path_separator)
+    if compiler:
+        folders += compiler.binutils
     if host.system == "windows":
         folders += [python_folder, *_windows_folders(host.windows or Windows())]
     else:
@@ -112,7 +146,7 @@ def action_path(facts: Facts, toolchain: Toolchain) -> list[str]:
     return path
 
 
-def client_environment(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
+def client_environment(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> dict[str, str]:
     """The environment that Bazel is started in. Proxies, credentials and the like pass; what we plan does not."""
     host = facts.host
     decided = {*ALL_VARIABLES, *cuda.PASSED_THROUGH} if facts.tree.project.has_configure else {"CC"}
@@ -126,6 +160,8 @@ def client_environment(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
             environ[name] = value
     if facts.tree.features.hermetic_python:
         environ = _for_hermetic_pip(environ, facts.settings.download_mirror)
+    for name in effective.inherited_names & host.environ.keys():
+        environ[name] = as_users(name, host.environ[name], host.path_separator)
     for_actions = action_variables(facts, toolchain)
     if facts.bazel.has_host_action_env:
         # The user's folders are for Bazel's own launcher. Repository rules see only the actions' PATH.
@@ -144,9 +180,9 @@ def client_environment(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
 
 def _needs_library_path(facts: Facts, toolchain: Toolchain) -> bool:
     settings, compiler = facts.settings, toolchain.compiler
-    local_gpu_toolkit = settings.rocm or (settings.cuda and not facts.tree.features.hermetic_cuda)
-    own_runtime = compiler is not None and not compiler.path.startswith(("/usr/bin/", "/usr/lib/"))
-    return facts.host.system == "linux" and (local_gpu_toolkit or own_runtime)
+    local_cuda = settings.cuda and (settings.cuda_path is not None or not facts.tree.features.hermetic_cuda)
+    own_runtime = compiler is not None and not compiler.is_the_systems
+    return facts.host.system == "linux" and (settings.rocm or local_cuda or own_runtime)
 
 
 def _windows_folders(windows: Windows) -> list[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.host.model import Host
 from tfbackend.plan.effective import EffectiveOptions
+from tfbackend.plan.passed import passed_variables
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.tree.model import Tree
@@ -24,3 +25,8 @@ class Facts(NamedTuple):
 
     def requested(self, *configs: str) -> EffectiveOptions:
         return EffectiveOptions.requested(self.settings, self.tree, self.host.system, *configs)
+
+    @property
+    def passed(self) -> dict[str, str]:
+        """The variables that `env` lets in."""
+        return passed_variables(self.settings, self.host.environ, self.host.path_separator)

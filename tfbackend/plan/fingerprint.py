@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tfbackend.errors import BackendError
 from tfbackend.files import short_hash
+from tfbackend.plan.crosstool import target_architecture
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.environment import for_all_actions
 from tfbackend.plan.facts import Facts
@@ -27,6 +28,11 @@ def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: Effective
     """The options that label this toolchain and CPU. `effective` are all the others."""
     if is_native(effective):
         _refuse_native_elsewhere(facts.settings)
+        if target_architecture(facts) != facts.host.architecture:
+            raise BackendError(
+                f"--cpu is for {target_architecture(facts)}, but a `native` flag means this machine's CPU.",
+                "Name an instruction set in `opt_flags`, or turn `opt` off.",
+            )
     compiler = toolchain.compiler
     fingerprint = _fingerprint(facts, toolchain, effective)
     yield from for_all_actions(
@@ -38,8 +44,12 @@ def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: Effective
         yield from options("compiler", f"--linkopt={label}", f"--host_linkopt={label}")
     yield from _cpu_label(facts, toolchain, effective)
     # Bazel examines the compiler again only when a variable that it watches changes. This one is only a label.
-    examined = short_hash(compiler.identity if compiler else None, facts.host.contents.compiling)
-    yield repo_env("ABI_VERSION", examined, "compiler")
+    examined = [compiler.identity if compiler else None, facts.host.contents.compiling]
+    if compiler and not compiler.is_the_systems:
+        examined += [facts.host.contents.linking, *compiler.binutils]
+    searched_by = {"CPATH", "C_INCLUDE_PATH", *facts.passed} - {"PATH"}  # A wrapper may add folders for any of these.
+    examined += [f"{name}={value}" for name, value in effective.variables.items() if name in searched_by]
+    yield repo_env("ABI_VERSION", short_hash(*examined), "compiler")
 
 
 def _fingerprint(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> str:
@@ -53,6 +63,8 @@ def _fingerprint(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions
         facts.host.contents.others,
         equipped.numpy if equipped else None,
     ]
+    if toolchain.crosstool and facts.settings.compiler:  # Such a toolchain is most often a wrapper around CC.
+        parts += [compiler.identity for compiler in facts.host.compilers[:1]]
     if _depends_on_cpu(flag for flag in effective.flags if not flag.startswith(_FOR_THE_WHEELS_COMPILES)):
         parts.append(_this_cpu(facts, toolchain))
     return short_hash(*parts)

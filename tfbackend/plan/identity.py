@@ -9,7 +9,7 @@ from tfbackend.errors import BackendError
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.options import Option, config, repo_env, users_own
 from tfbackend.settings.model import Settings
-from tfbackend.tree.frozen import Identity
+from tfbackend.tree.frozen import LABEL, Identity, with_label
 from tfbackend.tree.model import Tree
 from tfbackend.tree.recipe import Recipe
 
@@ -46,7 +46,8 @@ def identifying_options(settings: Settings, tree: Tree, system: str, today: str)
     return EffectiveOptions.of(tree, system, ours)
 
 
-def expected_identity(settings: Settings, tree: Tree, recipe: Recipe | None, system: str, today: str) -> Identity:
+def identity_as_built(settings: Settings, tree: Tree, recipe: Recipe | None, system: str, today: str) -> Identity:
+    """What the tree's own wheel rule will make."""
     seen = identifying_options(settings, tree, system, today).variables
     variables = {variable: seen[variable] for variable in _VARIABLES.values() if seen.get(variable)}
     known_recipe = recipe is not None and (recipe == tree.recipe or recipe.setup_script is not None)
@@ -56,8 +57,16 @@ def expected_identity(settings: Settings, tree: Tree, recipe: Recipe | None, sys
     version = tree.version
     if tree.features.typed_versions:
         version += _ending(variables)
-    identity = Identity(variables.get("WHEEL_NAME", "tensorflow"), _checked(version, tree), variables)
-    if tree.frozen and not identity.is_named_as(tree.frozen):
+    return Identity(variables.get("WHEEL_NAME", "tensorflow"), _checked(version, tree), variables)
+
+
+def expected_identity(settings: Settings, tree: Tree, recipe: Recipe | None, system: str, today: str) -> Identity:
+    """What is delivered: the wheel as built, with its label."""
+    identity = identity_as_built(settings, tree, recipe, system, today)
+    if label := settings.label or (tree.frozen and tree.frozen.label):
+        version = identity.version and with_label(identity.version, label)
+        identity = Identity(identity.name, version, identity.variables | {LABEL: label})
+    if tree.frozen and identity.version and not identity.is_named_as(tree.frozen):
         raise BackendError(
             f"This sdist is {tree.frozen.name} {tree.frozen.version}, but the settings ask for "
             f"{identity.name} {identity.version}. An sdist's name and version cannot change.",
@@ -77,7 +86,7 @@ def _with_defaults(given: Mapping[str, str], settings: Settings, tree: Tree, tod
     if tree.version and not tree.features.typed_versions:
         raise BackendError(
             f"`{versioning[0]}` is set, but this tree takes its version, {tree.version}, from setup.py alone.",
-            "Remove the setting, and edit _VERSION in tensorflow/tools/pip_package/setup.py instead.",
+            'For an ending such as +avx2, use label = "avx2". Otherwise edit _VERSION in that file.',
         )
     wheel_type = values.setdefault("wheel_type", "custom")
     for name in versioning:

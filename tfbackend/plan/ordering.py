@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tfbackend import rcfile
-from tfbackend.errors import BackendError, nearest
+from tfbackend.errors import BackendError, closest, nearest
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, as_lines, config
@@ -17,6 +17,7 @@ _INSTEAD = {
     "tensorrt": "Remove `tensorrt`, or build 2.17 or older.",
     "win_clang": 'Set compiler = "msvc".',
     "cuda_clang": 'Set cuda_compiler = "nvcc".',
+    **dict.fromkeys(("noaws", "nohdfs"), "Remove it: trees that lack it no longer build that file system."),
     "dbg": 'Use bazel_flags = "-c dbg".',
 }
 
@@ -25,10 +26,11 @@ def missing_configs(tree: Tree, chosen: Sequence[Option]) -> Iterator[BackendErr
     known = tree.configs | rcfile.configs(as_lines(chosen))
     for option in chosen:
         if option.config and option.config not in known:
-            suggestion = nearest(option.config, known) if option.typed else ""
+            suggestion = nearest(option.config, known) if option.typed and closest(option.config, known) else ""
+            removal = f"Remove it from `{option.reason}`." if option.typed else f"Remove `{option.reason}`."
             yield BackendError(
                 f"`{option.reason}` needs the config `{option.config}`, which this tree does not define.",
-                _INSTEAD.get(option.config) or suggestion or f"Remove `{option.reason}`.",
+                _INSTEAD.get(option.config) or suggestion or removal,
             )
 
 

@@ -8,23 +8,24 @@ from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError, raise_together
 from tfbackend.plan.accelerators import accelerator_options
 from tfbackend.plan.caches import cache_options, disk_cache, output_base
-from tfbackend.plan.compiler import compiler_options, linker_options
+from tfbackend.plan.compiler import compiler_options, linker_options, starter_script
+from tfbackend.plan.crosstool import crosstool_options, target_architecture
 from tfbackend.plan.cuda import cuda_options
 from tfbackend.plan.downloads import download_options, downloader_rules
 from tfbackend.plan.effective import EffectiveOptions
-from tfbackend.plan.environment import client_environment, environment_options, exported_options
+from tfbackend.plan.environment import client_environment, environment_options, exported_options, passed_options
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.files import place_rc
 from tfbackend.plan.fingerprint import fingerprint_options
 from tfbackend.plan.identity import expected_identity, identity_options
 from tfbackend.plan.model import Plan
-from tfbackend.plan.module_map import module_map_options, quiet_find
 from tfbackend.plan.options import Option, render, users_own
 from tfbackend.plan.ordering import in_order, missing_configs
 from tfbackend.plan.platforms import platform_options, wheel_tag
 from tfbackend.plan.python import python_options
 from tfbackend.plan.remote import credential_helper, remote_options
 from tfbackend.plan.resources import job_count, resource_options
+from tfbackend.plan.rule_path import rule_path_options, stand_ins
 from tfbackend.plan.switches import switch_options
 from tfbackend.plan.toolchain import Toolchain, choose_toolchain
 from tfbackend.plan.xla import xla_options
@@ -36,20 +37,22 @@ def make_plan(facts: Facts) -> Plan:
     toolchain = choose_toolchain(facts)
     chosen = _for_this_bazel(in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
     rc_text = render(chosen)
-    helpers = (downloader_rules(facts), credential_helper(facts), quiet_find(facts, toolchain))
+    effective = EffectiveOptions.of(tree, host.system, chosen)
+    helpers = [downloader_rules(facts), credential_helper(facts), starter_script(facts, toolchain.compiler)]
+    helpers += stand_ins(facts, toolchain)
     return Plan(
         facts=facts,
         toolchain=toolchain,
         rc_text=rc_text,
         rc=place_rc(tree, facts.state, rc_text),
         helpers=tuple(helper for helper in helpers if helper),
-        options=EffectiveOptions.of(tree, host.system, chosen),
-        environment=client_environment(facts, toolchain),
+        options=effective,
+        environment=client_environment(facts, toolchain, effective),
         output_base=output_base(facts),
         disk_cache=disk_cache(settings, facts.state),
         jobs=job_count(facts),
         identity=expected_identity(settings, tree, facts.recipe, host.system, facts.today),
-        tag=wheel_tag(settings, host.python, host.system, host.architecture),
+        tag=wheel_tag(settings, host.python, host.system, target_architecture(facts)),
     )
 
 
@@ -66,6 +69,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
 
     add(switch_options(facts))
     add(compiler_options(facts, toolchain.compiler))
+    add(crosstool_options(facts))
     add(linker_options(facts, toolchain.compiler))
     add(cuda_options(facts, toolchain))
     add(accelerator_options(facts, toolchain))
@@ -78,10 +82,11 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(download_options(facts))
     add(xla_options(facts, toolchain))
     own = users_own(facts.settings)
-    add(exported_options(facts.host.environ, toolchain))
-    so_far = EffectiveOptions.of(facts.tree, facts.host.system, chosen + own)
+    add(exported_options(facts, toolchain))
     add(environment_options(facts, toolchain))
-    add(module_map_options(facts, toolchain))
+    add(passed_options(facts))
+    so_far = EffectiveOptions.of(facts.tree, facts.host.system, chosen + own)
+    add(rule_path_options(facts, toolchain))
     add(fingerprint_options(facts, toolchain, so_far))
     raise_together([*mistakes, *missing_configs(facts.tree, chosen + own), *_secrets_among(chosen)])
     return chosen + own
@@ -97,8 +102,13 @@ def _secrets_among(chosen: Iterable[Option]) -> Iterator[BackendError]:
             )
 
 
-def _for_this_bazel(chosen: Iterable[Option], bazel: BazelFeatures) -> list[Option]:
+def _for_this_bazel(chosen: list[Option], bazel: BazelFeatures) -> list[Option]:
     """The options, with variables spelled so that this Bazel's repository rules see them."""
+    flags = {option.flag for option in chosen}
+
+    def is_repeated(variable: str) -> bool:
+        return f"--repo_env={variable}" in flags
+
     spelled = []
     for option in chosen:
         name, _, variable = option.flag.partition("=")
@@ -106,6 +116,6 @@ def _for_this_bazel(chosen: Iterable[Option], bazel: BazelFeatures) -> list[Opti
             spelled.append(option._replace(flag=f"--action_env={variable}"))
         else:
             spelled.append(option)
-        if name == "--action_env" and not bazel.rules_see_action_env and not option.raw:
+        if name == "--action_env" and not bazel.rules_see_action_env and not option.raw and not is_repeated(variable):
             spelled.append(option._replace(flag=f"--repo_env={variable}"))
     return spelled

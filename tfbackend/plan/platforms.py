@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfbackend.host.model import Python, Windows
+from tfbackend.plan.crosstool import target_architecture
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, config, for_both_compiles, options, repo_env
 from tfbackend.plan.toolchain import Toolchain
@@ -18,7 +19,7 @@ def platform_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     if not facts.tree.project.has_configure:
         return
     if host.system == "macos":
-        target = _macos_target(facts.settings, host.architecture)
+        target = _macos_target(facts.settings, target_architecture(facts))
         yield repo_env("MACOSX_DEPLOYMENT_TARGET", target, "macos_deployment_target")
         yield action_env("MACOSX_DEPLOYMENT_TARGET", target, "macos_deployment_target")
         yield Option(f"--macos_minimum_os={target}", "macos_deployment_target")

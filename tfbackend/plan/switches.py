@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfbackend.host.model import Host
+from tfbackend.plan.crosstool import target_architecture
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, config, options, repo_env
 from tfbackend.settings.model import Settings
@@ -60,7 +61,7 @@ def _default_opt_flag(host: Host, *, enabled: bool) -> str:
 
 
 def _mkl_config(facts: Facts) -> str:
-    if facts.host.architecture == "aarch64":
+    if target_architecture(facts) == "aarch64":
         return facts.tree.config_for(MKL_ON_ARM) or MKL_ON_ARM[-1]
     return "mkl"
 

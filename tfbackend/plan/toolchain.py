@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Compiler
 from tfbackend.plan import compiler, cuda_tables
+from tfbackend.plan.crosstool import custom_crosstool
 from tfbackend.plan.cuda_versions import choose_capabilities, choose_version, cuda_variables
 from tfbackend.plan.facts import Facts
 from tfbackend.settings.kinds import Capability
@@ -18,10 +19,16 @@ from tfbackend.versions import Numbers, numbers
 
 class Toolchain(NamedTuple):
     hermetic: bool
-    compiler: Compiler | None  # None where it is hermetic, or where none is installed.
+    compiler: Compiler | None  # None where it is hermetic or a custom crosstool's, or where none is installed.
     gpu_compiler: str | None = None  # "clang" or "nvcc".
     cuda_version: Numbers = ()
     capabilities: tuple[Capability, ...] = ()
+    crosstool: str | None = None  # The label of a custom one.
+
+    def __str__(self) -> str:
+        if self.crosstool:
+            return f"that of the crosstool {self.crosstool}"
+        return "hermetic" if self.hermetic else str(self.compiler or "none")
 
     @property
     def host_is_clang(self) -> bool:
@@ -29,6 +36,8 @@ class Toolchain(NamedTuple):
 
 
 def choose_toolchain(facts: Facts) -> Toolchain:
+    if crosstool := custom_crosstool(facts):
+        return _around_crosstool(facts, crosstool)
     hermetic = compiler.is_hermetic(facts)
     usable = [] if hermetic else compiler.candidates(facts)
     if not facts.settings.cuda:
@@ -52,6 +61,14 @@ def choose_toolchain(facts: Facts) -> Toolchain:
             'Install Clang and set compiler = "clang", or set cuda_compiler = "nvcc".',
         )
     return Toolchain(hermetic, next(iter(suitable), None), gpu_compiler, version, capabilities)
+
+
+def _around_crosstool(facts: Facts, crosstool: str) -> Toolchain:
+    if not facts.settings.cuda:
+        return Toolchain(hermetic=False, compiler=None, crosstool=crosstool)
+    version = choose_version(facts)
+    gpu_compiler = facts.settings.cuda_compiler or "nvcc"
+    return Toolchain(False, None, gpu_compiler, version, choose_capabilities(facts, version), crosstool)
 
 
 def first_able_clang(cuda: Numbers, capabilities: Iterable[Capability]) -> int:

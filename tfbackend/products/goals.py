@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from tfbackend.building.container import build_in_container
+from tfbackend.bazel.events import Built
 from tfbackend.building.job import Job
-from tfbackend.products.sdk.build import make_libraries, own_targets
-from tfbackend.products.wheel.build import make_wheel, wheel_recipe
-from tfbackend.products.xla import ALL_OF_XLA, build_xla, xla_workspace
-from tfbackend.tree.project import XLA
+from tfbackend.building.runner import Runner
+from tfbackend.products.sdk.build import own_targets, sdk_from_outputs, sdk_from_wheel
+from tfbackend.products.sdk.layout import check_destination
+from tfbackend.products.sdk.targets import library_flags
+from tfbackend.products.wheel.build import check_possible, check_repair, deliver, finished_wheel, wheel_recipe
+from tfbackend.products.xla import ALL_OF_XLA, check_is_xla, xla_workspace
 
 
 class Destinations(NamedTuple):
@@ -20,10 +21,12 @@ class Destinations(NamedTuple):
     prefix: Path | None
 
 
-class Goal(abc.ABC):
-    name: ClassVar[str]
-    takes_targets: ClassVar[bool] = False
+class Goal:
+    """By itself, labels whose outputs stay where Bazel puts them. Each named goal changes what it needs to."""
+
+    name: ClassVar[str] = ""
     takes_prefix: ClassVar[bool] = False
+    has_own_workspace: ClassVar[bool] = False  # So every word after it is its own target, and no goal can join it.
 
     def __init__(self, named_targets: Sequence[str] = ()) -> None:
         self.named_targets = list(named_targets)
@@ -31,19 +34,28 @@ class Goal(abc.ABC):
     @property
     def words(self) -> list[str]:
         """The goal as it is typed, for the same command inside a container."""
-        return [self.name, *self.named_targets]
+        return [self.name, *self.named_targets] if self.name else self.named_targets
 
     def workspace(self, checkout: Path) -> Path:
         """The folder that Bazel runs in."""
         return checkout
 
-    @abc.abstractmethod
     def targets(self, job: Job) -> list[str]:
         """What Bazel is asked to build."""
+        return self.named_targets
 
-    @abc.abstractmethod
-    def build(self, job: Job, to: Destinations) -> Path | None:
-        """Build and deliver. Return the result's path where the user cannot know it."""
+    def flags(self, job: Job) -> list[str]:
+        return []
+
+    def title(self, job: Job) -> str:
+        return " ".join(self.targets(job))
+
+    def check(self, job: Job, to: Destinations) -> None:
+        """Refuse before the build what could not be delivered after it."""
+
+    def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
+        """Hand over the result, and return its name."""
+        return self.title(job)
 
 
 class Wheel(Goal):
@@ -52,25 +64,18 @@ class Wheel(Goal):
     def targets(self, job: Job) -> list[str]:
         return [wheel_recipe(job).target]
 
-    def build(self, job: Job, to: Destinations) -> Path:
-        return make_wheel(job, to.out)
+    def title(self, job: Job) -> str:
+        return job.plan.wheel or super().title(job)
 
+    def check(self, job: Job, to: Destinations) -> None:
+        check_possible(job, to.out)
+        wheel_recipe(job)
+        if not job.settings.container:
+            check_repair(job.settings)
 
-class Xla(Goal):
-    name = "xla"
-    takes_targets = True
-
-    def workspace(self, checkout: Path) -> Path:
-        return xla_workspace(checkout)
-
-    def targets(self, job: Job) -> list[str]:
-        return self.named_targets or [ALL_OF_XLA]
-
-    def build(self, job: Job, to: Destinations) -> None:
-        if job.settings.container:
-            build_in_container(job, ["build", *self.words], [])
-        else:
-            build_xla(job, self.targets(job))
+    def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
+        with finished_wheel(job, runner, built) as wheel:
+            return deliver(wheel, to.out).name
 
 
 class Libraries(Goal):
@@ -80,17 +85,42 @@ class Libraries(Goal):
     def targets(self, job: Job) -> list[str]:
         return own_targets(job.plan) or Wheel().targets(job)
 
-    def build(self, job: Job, to: Destinations) -> None:
+    def flags(self, job: Job) -> list[str]:
+        return library_flags(job.plan.facts.bazel) if own_targets(job.plan) else []
+
+    def title(self, job: Job) -> str:
+        return self.name
+
+    def check(self, job: Job, to: Destinations) -> None:
         assert to.prefix is not None
-        if job.settings.container:
-            build_in_container(job, ["build", f"--prefix={to.prefix}", *self.words], [to.prefix])
+        check_destination(to.prefix)
+        if not job.settings.container and not own_targets(job.plan):
+            check_repair(job.settings)
+
+    def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
+        assert to.prefix is not None
+        if own_targets(job.plan):
+            runner.progress.begin("laying out the libraries")
+            sdk_from_outputs(built.outputs, job.tree.version, to.prefix)
         else:
-            make_libraries(job, to.prefix)
+            with finished_wheel(job, runner, built) as wheel:
+                sdk_from_wheel(wheel, to.prefix)
+        return str(to.prefix)
 
 
-GOALS: dict[str, type[Goal]] = {goal.name: goal for goal in (Wheel, Xla, Libraries)}
+class Xla(Goal):
+    name = "xla"
+    has_own_workspace = True
+
+    def workspace(self, checkout: Path) -> Path:
+        return xla_workspace(checkout)
+
+    def targets(self, job: Job) -> list[str]:
+        return self.named_targets or [ALL_OF_XLA]
+
+    def check(self, job: Job, to: Destinations) -> None:
+        check_is_xla(job.tree)
 
 
-def default_goal(job: Job) -> Goal:
-    has_no_wheel = job.tree.project is XLA and not job.recipe
-    return Xla() if has_no_wheel else Wheel()
+# In the order of delivery. The wheel is first, so that no other goal's failure holds it back.
+GOALS: dict[str, type[Goal]] = {goal.name: goal for goal in (Wheel, Libraries, Xla)}

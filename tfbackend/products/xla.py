@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from tfbackend.building.job import Job
-from tfbackend.building.session import build_session
 from tfbackend.errors import BackendError
-from tfbackend.tree.model import VENDORED_XLA, workspace_file_in
+from tfbackend.tree.model import VENDORED_XLA, Tree, workspace_file_in
 from tfbackend.tree.project import XLA
 
 ALL_OF_XLA = "//xla/..."
@@ -19,13 +16,9 @@ def xla_workspace(checkout: Path) -> Path:
     return vendored if workspace_file_in(vendored) else checkout
 
 
-def build_xla(job: Job, targets: Sequence[str]) -> None:
-    if job.tree.project is not XLA:
+def check_is_xla(tree: Tree) -> None:
+    if tree.project is not XLA:
         raise BackendError(
-            f"{job.tree.root} is not an XLA checkout, and has none in third_party/xla.",
+            f"{tree.root} is not an XLA checkout, and has none in third_party/xla.",
             "Use an XLA checkout, or a TensorFlow whose XLA imports xla_configure.bazelrc.",
         )
-    title = " ".join(targets)
-    with build_session(job, title) as runner:
-        runner.build(targets)
-        runner.finish(title)

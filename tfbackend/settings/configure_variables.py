@@ -38,8 +38,11 @@ ALL_VARIABLES = frozenset(name for names in VARIABLES.values() for name in names
 
 _SWITCHES = ("xla", "cuda", "tensorrt", "rocm")
 _ABBREVIATIONS = {"t": "true", "y": "true", "f": "false", "n": "false"}
-# A tree that downloads CUDA never reads these, so a leftover export must not replace its download.
-_LOCAL_ONLY = ("CUDA_TOOLKIT_PATH", "CUDNN_INSTALL_PATH", "NCCL_INSTALL_PATH", "TF_NEED_TENSORRT", "TF_NCCL_VERSION")
+# The ./configure of a tree that downloads CUDA never reads these, so a leftover export must not replace its download.
+LOCAL_ONLY = (
+    *("CUDA_TOOLKIT_PATH", "CUDNN_INSTALL_PATH", "NCCL_INSTALL_PATH", "TF_NEED_TENSORRT"),
+    *("TF_CUDA_VERSION", "TF_CUDNN_VERSION", "TF_NCCL_VERSION"),
+)
 
 
 class Answer(NamedTuple):
@@ -48,11 +51,13 @@ class Answer(NamedTuple):
     variable: str
 
 
-def answers(environ: Mapping[str, str], *, cuda: bool | None, hermetic_cuda: bool) -> Iterator[Answer]:
-    """The settings that these variables stand for. `cuda` is our own setting, if it was given."""
+def answers(
+    environ: Mapping[str, str], *, cuda: bool | None, rocm: bool | None, hermetic_cuda: bool
+) -> Iterator[Answer]:
+    """The settings that these variables stand for. `cuda` and `rocm` are our own settings, if they were given."""
     given = {name: environ[name].strip() for name in ALL_VARIABLES if environ.get(name, "").strip()}
     if hermetic_cuda:
-        given = {name: value for name, value in given.items() if name not in _LOCAL_ONLY}
+        given = {name: value for name, value in given.items() if name not in LOCAL_ONLY}
     for setting, variables in VARIABLES.items():
         if variable := _first_given(variables, given):
             value = given[variable]
@@ -61,7 +66,14 @@ def answers(environ: Mapping[str, str], *, cuda: bool | None, hermetic_cuda: boo
             yield Answer(setting, value, variable)
     if cuda is None:
         cuda = _yes(given.get("TF_NEED_CUDA", ""))
-    yield from _cuda_compilers(given) if cuda else _cpu_compiler(given)
+    if rocm is None:
+        rocm = _yes(given.get("TF_NEED_ROCM", ""))
+    if cuda:
+        yield from _cuda_compilers(given)
+    elif rocm and "GCC_HOST_COMPILER_PATH" in given and not _yes(given.get("TF_NEED_CLANG", "")):
+        yield Answer("compiler", given["GCC_HOST_COMPILER_PATH"], "GCC_HOST_COMPILER_PATH")
+    else:
+        yield from _cpu_compiler(given)
 
 
 def _cuda_compilers(given: Mapping[str, str]) -> Iterator[Answer]:

@@ -51,7 +51,7 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
     for_cuda, _ = _as_variables(flags_of("build:cuda"))
     variables = for_cuda | variables
     settings: dict[str, object] = {}
-    for answer in configure_variables.answers(variables, cuda=None, hermetic_cuda=hermetic_cuda):
+    for answer in configure_variables.answers(variables, cuda=None, rocm=None, hermetic_cuda=hermetic_cuda):
         settings[answer.setting] = _typed(answer)
     if variables.get("TF_NEED_CUDA") == "1" and "TF_CUDA_CLANG" not in variables:
         settings["cuda_compiler"] = "nvcc"

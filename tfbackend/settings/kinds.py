@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfbackend import rcfile
-from tfbackend.errors import nearest
-from tfbackend.secrets import holds_secret
+from tfbackend.errors import closest, nearest
+from tfbackend.secrets import holds_secret, is_secret_variable
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _MEGABYTES = {"": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}
@@ -190,12 +190,33 @@ def _flags(value: Any) -> tuple[str, ...]:
     return words
 
 
+def _variables(value: Any) -> tuple[str, ...]:
+    """Items of the forms NAME, PATTERN_* and NAME=value. Names may also be joined by commas."""
+    items = []
+    for word in _words(value):
+        names, equals, assigned = word.partition("=")
+        *others, last = [name.strip() for name in names.strip(",").split(",")]
+        if not all(re.fullmatch(r"[A-Za-z_*][\w*]*", name, re.ASCII) for name in (*others, last)):
+            raise ValueError('should hold items such as CPATH, "SPACK_*" or "SITE=/sw", with any spaces inside quotes')
+        if equals and "*" in last:
+            raise ValueError(f"gives a value to the pattern {last}; only a whole name can have one")
+        if equals and is_secret_variable(last, assigned):
+            raise ValueError(f"sets {last} to a credential, which Bazel would print; export it, and leave it out")
+        items += [*others, f"{last}{equals}{assigned}"]
+    return tuple(items)
+
+
 def _headers(value: Any) -> tuple[tuple[str, str], ...]:
     lines = value if isinstance(value, list) else str(value).splitlines()
     pairs = [re.fullmatch(r"([\w-]+) *[:=] *(.+)", text(line)) for line in lines if text(line)]
     if not all(pairs):
         raise ValueError("should hold one `Name: value` on each line")
     return tuple((pair[1], pair[2]) for pair in pairs if pair)
+
+
+def _normal_local_version(label: str) -> str:
+    parts = re.split(r"[._-]", label.lower().lstrip("+"))
+    return ".".join((part.lstrip("0") or "0") if part.isdigit() else part for part in parts)
 
 
 def matching(name: str, pattern: str, wanted: str, tidy: Callable[[str], str] = str) -> Kind:
@@ -211,7 +232,8 @@ def choice(*options: str) -> Kind:
     def parse(value: Any) -> str:
         word = text(value).lower().replace("_", "-")
         if word not in options:
-            raise ValueError(f"should be one of {', '.join(options)}. {nearest(word, options).rstrip('.')}")
+            hint = f". {nearest(word, options).rstrip('.')}" if closest(word, options) else ""
+            raise ValueError(f"should be one of {', '.join(options)}{hint}")
         return word
 
     return Kind(", ".join(f"`{option}`" for option in options), parse, {"enum": list(options)})
@@ -229,10 +251,17 @@ PATH = Kind("path", path, {"type": "string"})
 SIZE = Kind("size", megabytes, _SCALAR)
 SWITCH_OR_PATH = Kind("boolean or path", _switch_or_path, {"type": ["boolean", "string"]})
 TEXT = Kind("text", text, _SCALAR)
+VARIABLES = Kind("words", _variables, _LIST, repeatable=True)
 WORDS = Kind("words", _words, _LIST, repeatable=True)
 
 COMMIT = matching("text", r"[0-9a-fA-F]+", "a commit hash", str.lower)
 LABEL = matching("label", r"(@[\w@.~+-]*)?(//|:)\S*", "a Bazel label, such as //package:wheel")
+LOCAL_VERSION = matching(
+    "text",
+    r"\+?[A-Za-z0-9]+([._-][A-Za-z0-9]+)*",
+    "letters and digits, with single dots between them, such as avx2",
+    _normal_local_version,
+)
 MIRROR = matching("URL", r"https?://[^\s@$\\]+", "an http(s) URL with no password (use ~/.netrc for one)")
 REMOTE = matching(
     "URL",

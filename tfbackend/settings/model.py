@@ -88,6 +88,12 @@ class Settings:
     tools: tuple[str, ...] = _setting(
         (), kinds.WORDS, _ANYTHING, "More programs that actions need, as names on PATH or paths."
     )
+    env: tuple[str, ...] = _setting(
+        (),
+        kinds.VARIABLES,
+        _ANYTHING,
+        "Variables for actions and repository rules, each as `NAME`, `PATTERN_*` or `NAME=value`.",
+    )
     macos_deployment_target: str | None = _setting(
         None, kinds.VERSION, _ANYTHING, "The oldest macOS that the wheel runs on.", "12.0, or 10.15 on Intel"
     )
@@ -127,6 +133,9 @@ class Settings:
 
     wheel_name: str | None = _setting(
         None, kinds.WHEEL_NAME, _NOTHING, "The distribution's name.", "`tensorflow`, or `tensorflow_tpu` with `tpu`"
+    )
+    label: str | None = _setting(
+        None, kinds.LOCAL_VERSION, _NOTHING, "The version's local part, as in `+avx2`. It is added after the build."
     )
     wheel_type: str | None = _setting(
         None,

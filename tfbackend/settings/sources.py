@@ -17,7 +17,7 @@ from tfbackend.settings.pyproject import read_pyproject, settings_table, table_m
 ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
 
 PREFIX = "TFBUILD_"
-_UNSAFE_TO_ECHO = (kinds.FLAGS, kinds.MIRROR)
+_UNSAFE_TO_ECHO = (kinds.FLAGS, kinds.MIRROR, kinds.VARIABLES)
 _MUST_OUTLIVE_THE_BUILD = ("state_dir", "disk_cache", "offline")
 
 
@@ -42,7 +42,8 @@ def load_settings(
     reader.read_all(settings_table(document), environ, config_settings)
 
     variables = environ if has_configure else {"CC": environ.get("CC", "")}
-    for answer in configure_variables.answers(variables, cuda=reader.values.get("cuda"), hermetic_cuda=hermetic_cuda):
+    cuda, rocm = reader.values.get("cuda"), reader.values.get("rocm")
+    for answer in configure_variables.answers(variables, cuda=cuda, rocm=rocm, hermetic_cuda=hermetic_cuda):
         if answer.setting not in reader.origins:
             reader.read({answer.setting: answer.value}, Origin(Source.CONFIGURE_VARIABLE, answer.variable))
     raise_together([*table_mistakes(document), *(mistake.message for mistake in reader.mistakes)])

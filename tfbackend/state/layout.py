@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.errors import BackendError
-from tfbackend.files import write_if_changed
+from tfbackend.files import PRIVATE_FOLDER, is_writable, write_if_changed
 
 LAYOUT = "v1"
 _HASH = "[0-9a-f]{16}"
@@ -32,6 +34,7 @@ def ours_in(folder: Path) -> list[Path]:
 class State(NamedTuple):
     root: Path
     outputs: Path  # Bazel's output bases, one for each workspace.
+    is_makeshift: bool = False  # It is among the temporary files, since the home folder cannot be written.
 
     @classmethod
     def locate(cls, state_dir: Path | None) -> State:
@@ -43,10 +46,14 @@ class State(NamedTuple):
         if os.name == "nt":
             # MSVC cannot open paths beyond 260 characters, and TensorFlow's own take most of them.
             return cls(root, Path(os.environ.get("SYSTEMDRIVE", "C:") + "/tfb"))
+        if not is_writable(root) and (makeshift := _among_temporary_files()):
+            return cls(makeshift / LAYOUT, makeshift / LAYOUT / "outputs", is_makeshift=True)
         return cls(root, root / "outputs")
 
     def create(self) -> None:
         try:
+            if self.is_makeshift:
+                self.root.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
             if not (self.root / ".gitignore").exists():
                 write_if_changed(self.root / ".gitignore", "*\n")
         except OSError as error:
@@ -102,3 +109,12 @@ class State(NamedTuple):
     @property
     def unpacked_bazels(self) -> Path:
         return self.outputs / "_"
+
+
+def _among_temporary_files() -> Path | None:
+    """A folder of this user's own. Anyone can take its name, and what is in it gets run."""
+    if sys.platform == "win32":
+        return None
+    folder = Path(tempfile.gettempdir(), f"tfbackend-state-{os.getuid()}")
+    is_anothers = os.path.lexists(folder) and folder.lstat().st_uid != os.getuid()
+    return None if is_anothers else folder

@@ -43,6 +43,10 @@ class Record:
         self._saved = 0.0
         self._saving = threading.Lock()
 
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict(self._fields)
+
     def update(self, **fields: Any) -> None:
         # On a full disk the build's own error says more than this one would.
         with self._saving, contextlib.suppress(OSError):

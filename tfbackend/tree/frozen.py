@@ -11,6 +11,7 @@ from tfbackend.formats import read_stored
 
 FILE = ".tfbackend-sdist.json"
 FORMAT = 1
+LABEL = "label"  # Kept among the variables, though the tree never sees it.
 
 
 class Identity(NamedTuple):
@@ -20,8 +21,17 @@ class Identity(NamedTuple):
     version: str | None
     variables: dict[str, str]
 
+    @property
+    def label(self) -> str | None:
+        """The local part that the version is given after the build."""
+        return self.variables.get(LABEL)
+
     def is_named_as(self, other: Identity) -> bool:
         return (self.name, self.version) == (other.name, other.version)
+
+
+def with_label(version: str, label: str | None) -> str:
+    return f"{version.partition('+')[0]}+{label}" if label else version
 
 
 def to_json(identity: Identity) -> str:

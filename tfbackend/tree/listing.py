@@ -22,7 +22,15 @@ def git(root: Path, *arguments: str) -> str | None:
 
 
 def head_commit(root: Path) -> str | None:
+    """The checkout's commit. Unpacked sources have none, though they may lie in a packager's repository."""
+    if not (root / ".git").exists() and git(root, "cat-file", "-e", "HEAD:./") is None:
+        return None
     return (git(root, "rev-parse", "HEAD") or "").strip() or None
+
+
+def has_edits(root: Path) -> bool:
+    """Whether tracked files differ from the commit."""
+    return bool(git(root, "diff", "--name-only", "--relative", "HEAD", "--"))
 
 
 def tracked_files(tree: Tree) -> dict[str, bool] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tfbackend.files import read_text
 from tfbackend.tree.features import Texts, TreeFeatures, read_features
 from tfbackend.tree.frozen import Identity, read_frozen
 from tfbackend.tree.project import Project, identify
+from tfbackend.tree.rc_files import RcFiles, choose_rc_files
 from tfbackend.tree.recipe import PIP_PACKAGE, Recipe, find_recipe
 from tfbackend.versions import Numbers, numbers
 
@@ -26,12 +28,13 @@ class Tree(NamedTuple):
     features: TreeFeatures
     workspace_file: str  # Its name.
     writable: bool
-    home_rc: Path
     bazelrc: str  # The text of its .bazelrc.
-    rc: tuple[rcfile.Line, ...]  # The tree's lines and the user's, with a marker where ours are imported.
+    rc_files: RcFiles
+    rc: tuple[rcfile.Line, ...]  # The lines of all those files, with a marker where ours come.
+    imports_generated_rc: bool
     rc_holds_secret: bool
     configs: frozenset[str]
-    bazel_version: str | None
+    bazel_version: str | None  # None where any will do.
     version: str | None  # Before any ending that the build adds.
     recipe: Recipe | None
     frozen: Identity | None  # Set in an unpacked sdist.
@@ -48,10 +51,6 @@ class Tree(NamedTuple):
         return self.root / self.project.rc_name
 
     @property
-    def imports_generated_rc(self) -> bool:
-        return rcfile.GENERATED in self.rc
-
-    @property
     def lasting_name(self) -> str:
         """What tells this tree from others in the state folder. An sdist is unpacked somewhere new each time."""
         return str(self.frozen.name if self.frozen else self.root)
@@ -62,8 +61,30 @@ class Tree(NamedTuple):
 
     def rc_with(self, ours: list[rcfile.Line]) -> list[rcfile.Line]:
         """All rc lines in the order that Bazel will read them."""
-        place = self.rc.index(rcfile.GENERATED) if self.imports_generated_rc else len(self.rc)
+        place = self.rc.index(rcfile.GENERATED)
         return [*self.rc[:place], *ours, *self.rc[place:]]
+
+    def with_rc_files(self, startup_flags: Sequence[str]) -> Tree:
+        """The tree with the lines of every rc file that Bazel will read, where it had only its own."""
+        files = choose_rc_files(self.root, startup_flags)
+
+        def lines_of(*paths: Path | None) -> list[rcfile.Line]:
+            readable = (path for path in paths if path and os.access(path, os.R_OK))
+            return [line for path in readable for line in rcfile.read(path, self.root, self.generated_rc)]
+
+        own = self.rc if files.workspace else ()
+        usual, named = [*lines_of(files.system), *own, *lines_of(files.home)], lines_of(*files.named)
+        imported = rcfile.GENERATED in usual + named
+        rc = (*usual, *named) if imported else (*usual, rcfile.GENERATED, *named)
+        secret_flags = [flag for line in rc for flag in secret_flags_in(line)]
+        secrets.note_those_in(secret_flags)
+        return self._replace(
+            rc_files=files,
+            rc=rc,
+            imports_generated_rc=imported,
+            rc_holds_secret=bool(secret_flags),
+            configs=rcfile.configs(rc),
+        )
 
 
 def workspace_file_in(folder: Path) -> str | None:
@@ -75,6 +96,7 @@ def secret_flags_in(line: rcfile.Line) -> list[str]:
 
 
 def read_tree(root: Path) -> Tree:
+    """The checkout by itself. Planning needs `with_rc_files` too, which depends on the settings."""
     root = root.resolve()
     workspace_file = workspace_file_in(root)
     if workspace_file is None:
@@ -89,11 +111,7 @@ def read_tree(root: Path) -> Tree:
         configure=read_text(root / "configure.py") if recipe else "",
     )
     project = identify(root, texts.bazelrc, recipe)
-    home_rc = Path(os.path.expanduser("~/.bazelrc"))
-    rc_files = [path for path in (root / ".bazelrc", home_rc) if os.access(path, os.R_OK)]
-    rc = tuple(line for path in rc_files for line in rcfile.read(path, root, root / project.rc_name))
-    secret_flags = [flag for line in rc for flag in secret_flags_in(line)]
-    secrets.note_those_in(secret_flags)
+    rc = tuple(rcfile.read(root / ".bazelrc", root, root / project.rc_name))
     configs = rcfile.configs(rc)
     locks = _python_locks(root)
     setup_script = read_text(recipe.setup_script) if recipe and recipe.setup_script else ""
@@ -108,10 +126,11 @@ def read_tree(root: Path) -> Tree:
         features=features,
         workspace_file=workspace_file,
         writable=os.access(root, os.W_OK),
-        home_rc=home_rc,
         bazelrc=texts.bazelrc,
+        rc_files=RcFiles(system=None, workspace=root / ".bazelrc", home=None, named=()),
         rc=rc,
-        rc_holds_secret=bool(secret_flags),
+        imports_generated_rc=rcfile.GENERATED in rc,
+        rc_holds_secret=False,
         configs=configs,
         bazel_version=_bazel_version(root, texts.configure),
         version=literal_version or base_version,
@@ -126,8 +145,12 @@ def read_tree(root: Path) -> Tree:
 def _bazel_version(root: Path, configure_script: str) -> str | None:
     for line in read_text(root / ".bazelversion").splitlines():
         version = line.partition("#")[0].strip()
+        if version == "*":
+            return None
         if version and not re.fullmatch(r"\w[\w.*+-]{0,60}(/\w[\w.*+-]{0,60})?", version):
-            raise BackendError(f".bazelversion starts with {version!r:.60}.", "Put only a version there, like 7.4.1.")
+            raise BackendError(
+                f".bazelversion starts with {version!r:.60}.", "Put only a version there, like 7.4.1, or *."
+            )
         if version:
             return version
     newest = re.search(r"""^_TF_MAX_BAZEL_VERSION = ['"]([\d.]+)""", configure_script, re.MULTILINE)

@@ -10,12 +10,14 @@ from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
 from tfbackend.files import write_if_changed
 from tfbackend.host.python import named_python, running_python
-from tfbackend.plan.identity import identifying_options
+from tfbackend.plan.identity import identifying_options, identity_as_built
 from tfbackend.plan.platforms import wheel_tag
 from tfbackend.products.metadata.predict import Unpredictable, predict
+from tfbackend.products.wheelfile.fields import with_field
 from tfbackend.products.wheelfile.reading import open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.systems import this_architecture, this_system
+from tfbackend.tree.frozen import with_label
 
 
 def prepare_metadata(job: Job, folder: Path) -> str:
@@ -35,7 +37,7 @@ def prepare_metadata(job: Job, folder: Path) -> str:
 
 def predicted(job: Job) -> dict[str, bytes]:
     """The files of the .dist-info folder, unless they are Unpredictable."""
-    name, version = job.identity.name, job.identity.version
+    name, version, _ = identity_as_built(job.settings, job.tree, job.recipe, this_system(), job.today)
     script = job.recipe.setup_script if job.recipe else None
     if not (script and name and version):
         raise Unpredictable("the target has no setup script that tfbackend knows.")
@@ -45,7 +47,10 @@ def predicted(job: Job) -> dict[str, bytes]:
     cuda_version = variables.get("HERMETIC_CUDA_VERSION", "")
     if job.settings.cuda and job.settings.cuda_version:
         cuda_version = job.settings.cuda_version
-    return predict(job.tree.root, script, name, version, cuda_version, dict(os.environ))
+    files = predict(job.tree.root, script, name, version, cuda_version, dict(os.environ))
+    if job.identity.label:
+        files["METADATA"] = with_field(files["METADATA"], "Version", with_label(version, job.identity.label))
+    return files
 
 
 def built_metadata(job: Job, folder: Path) -> str:

@@ -15,6 +15,8 @@ from tfbackend.building.session import build_session
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, check_writable, file_signature
 from tfbackend.products.wheel.loadable import loadable
+from tfbackend.products.wheel.renaming import final_name, renamed
+from tfbackend.settings.model import Settings
 from tfbackend.settings.origins import Source
 from tfbackend.state.layout import State
 from tfbackend.state.rescued import rescue
@@ -25,12 +27,22 @@ from tfbackend.tree.recipe import Recipe
 
 
 def make_wheel(job: Job, folder: Path) -> Path:
+    check_possible(job, folder)
+    with built_wheel(job) as wheel:
+        return deliver(wheel, folder)
+
+
+def check_possible(job: Job, folder: Path) -> None:
+    """Refuse before the build what could not be done after it."""
     if job.settings.prebuilt and job.settings.came_from("prebuilt", Source.COMMAND_LINE):
         raise BackendError(
             "`prebuilt` is only for editable installs, and this is a full build.", "Use `pip install -e .`."
         )
     check_writable(folder)
-    with built_wheel(job) as wheel, atomically(folder / wheel.name) as scratch:
+
+
+def deliver(wheel: Path, folder: Path) -> Path:
+    with atomically(folder / wheel.name) as scratch:
         shutil.copyfile(wheel, scratch)  # The bytes and not the mode, as Bazel's outputs are read-only.
     return folder / wheel.name
 
@@ -50,27 +62,41 @@ def wheel_recipe(job: Job) -> Recipe:
     return job.recipe
 
 
-@contextlib.contextmanager
-def _built_here(job: Job, recipe: Recipe) -> Iterator[Path]:
-    if job.settings.repair:
+def check_repair(settings: Settings) -> None:
+    if settings.repair:
         from tfbackend.products.wheel import repair
 
         repair.check_possible()
-    with (
-        build_session(job, job.plan.wheel or recipe.target) as runner,
-        tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch,
-    ):
-        built = runner.build([recipe.target])
-        wheel = _wheel_from(built, runner, recipe, Path(scratch))
+
+
+@contextlib.contextmanager
+def finished_wheel(job: Job, runner: Runner, built: Built) -> Iterator[Path]:
+    """The wheel among what Bazel has built: completed, named, repaired and checked."""
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
+        kept_in = built.output_base or Path(scratch)
+        wheel = _wheel_from(built, runner, wheel_recipe(job), Path(scratch))
         with _never_losing(wheel, job.state, job.tree):
             runner.progress.begin("checking the wheel's libraries")
-            wheel = loadable(wheel, job.plan, job.probes, built.bazel_bin, built.output_base or Path(scratch))
+            wheel = loadable(wheel, job.plan, job.probes, built.bazel_bin, kept_in)
         with _never_losing(wheel, job.state, job.tree):  # From here on it is the completed wheel that is rescued.
+            runner.progress.begin("naming the wheel")
+            wheel = renamed(wheel, job.plan, job.probes, kept_in)
+        with _never_losing(wheel, job.state, job.tree):
             if job.settings.repair:
+                from tfbackend.products.wheel.repair import repair
+
                 runner.progress.begin("repairing the wheel")
-                wheel = repair.repair(wheel, Path(scratch, "repaired"), job.plan.environment["PATH"])
+                wheel = repair(wheel, Path(scratch, "repaired"), job.plan.environment["PATH"])
             runner.progress.begin("delivering the wheel")
             runner.record.update(sha256=_checked_digest(wheel, job))
+            yield wheel
+
+
+@contextlib.contextmanager
+def _built_here(job: Job, recipe: Recipe) -> Iterator[Path]:
+    check_repair(job.settings)
+    with build_session(job, job.plan.wheel or recipe.target) as runner:
+        with finished_wheel(job, runner, runner.build([recipe.target])) as wheel:
             yield wheel
         runner.finish(wheel.name)
 
@@ -91,7 +117,7 @@ def _wheel_from(built: Built, runner: Runner, recipe: Recipe, scratch: Path) -> 
         wheels = pack(runner, built, scratch)
     else:
         wheels = _wheels_among(built)
-    planned = [wheel for wheel in wheels if wheel.name == runner.plan.wheel]
+    planned = [wheel for wheel in wheels if final_name(wheel.name, runner.plan) == runner.plan.wheel]
     wheels = planned or wheels
     if len(wheels) != 1:
         instead = wheels or [output.path for output in built.outputs[:5]]

@@ -30,6 +30,7 @@ class Linkage(NamedTuple):
     to_redirect: dict[str, list[str]]  # What each binary's search path lacks, for it to find them.
     from_system: set[Path]
     missing: dict[str, list[str]]  # For each library that nothing supplies, the binaries that need it.
+    machines: set[str]  # Those of all its binaries. Only this machine's are traced.
 
 
 def trace(wheel: Wheel, bazel_bin: Path | None, system: SystemLibraries) -> Linkage:
@@ -40,7 +41,10 @@ class _Tracer:
     def __init__(self, wheel: Wheel, bazel_bin: Path | None, system: SystemLibraries) -> None:
         self._bazel_bin = bazel_bin
         self._system = system
-        self._linkage = Linkage(dict(_binaries_in(wheel)), {}, {}, set(), {})
+        binaries = dict(_binaries_in(wheel))
+        python = read_binary(Path(sys.executable))
+        loadable = {name: each for name, each in binaries.items() if python is None or each.machine == python.machine}
+        self._linkage = Linkage(loadable, {}, {}, set(), {}, {each.machine for each in binaries.values()})
         self._requirements = re.findall(r"^Requires-Dist: *([\w.-]+)", wheel.text("METADATA"), re.MULTILINE)
         self._own_folders = {_installed(member.filename).partition("/")[0] for member in wheel.members()}
         self._spare_folder = f"{wheel.name.replace('-', '_')}.libs"
@@ -138,8 +142,6 @@ def _installed(member: str) -> str:
 
 
 def _binaries_in(wheel: Wheel) -> Iterator[tuple[str, Binary]]:
-    """The members that this machine's loader could be asked to load."""
-    python = read_binary(Path(sys.executable))
     with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
         copy = Path(scratch, "binary")  # Reading ELF jumps about, and a compressed member can only be read in order.
         for member in wheel.members():
@@ -149,6 +151,5 @@ def _binaries_in(wheel: Wheel) -> Iterator[tuple[str, Binary]]:
                 with copy.open("wb") as unpacked:
                     unpacked.write(MAGIC)
                     shutil.copyfileobj(packed, unpacked, 1 << 20)
-            binary = read_binary(copy)
-            if binary and (python is None or binary.machine == python.machine):
+            if binary := read_binary(copy):
                 yield member.filename, binary

@@ -13,6 +13,7 @@ from tfbackend.building.requirements import PATCHELF, find_patchelf
 from tfbackend.diagnose.preflight import LIBRARIES, is_skipped
 from tfbackend.errors import BackendError
 from tfbackend.files import file_signature, remove, short_hash
+from tfbackend.plan.crosstool import target_architecture
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.model import Plan
 from tfbackend.state.probes import Probes
@@ -26,18 +27,23 @@ def loadable(built: Path, plan: Plan, probes: Probes, bazel_bin: Path | None, ou
     facts = plan.facts
     if facts.host.system != "linux" or is_skipped(LIBRARIES, facts.settings):
         return built
-    contents = probes.recall(("contents", *file_signature(built)), lambda: _contents(built))
-    question = (LIBRARIES, contents, bazel_bin, plan.environment.get("LD_LIBRARY_PATH"))
+    target = target_architecture(facts)
+    question = (LIBRARIES, contents_hash(built, probes), bazel_bin, plan.environment.get("LD_LIBRARY_PATH"), target)
     completed = probes.resting_on_files(question, lambda: _examine(built, facts, bazel_bin, output_base))
     return Path(completed or built)
 
 
-def _contents(path: Path) -> str:
+def contents_hash(path: Path, probes: Probes) -> str:
     """A hash of what is in a wheel. A packing script writes a new file each time, with the same members."""
-    from tfbackend.products.wheelfile.reading import open_wheel
 
-    with open_wheel(path) as wheel:
-        return short_hash(path.name, [(member.filename, member.file_size, member.CRC) for member in wheel.members()])
+    def read() -> str:
+        from tfbackend.products.wheelfile.reading import open_wheel
+
+        with open_wheel(path) as wheel:
+            return short_hash(path.name, [(each.filename, each.file_size, each.CRC) for each in wheel.members()])
+
+    known: str = probes.recall(("contents", *file_signature(path)), read)
+    return known
 
 
 def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Path) -> tuple[str | None, list[str]]:
@@ -49,6 +55,8 @@ def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Pat
     completed = output_base / "tfbackend/completed" / built.name
     with open_wheel(built) as wheel:
         linkage = trace(wheel, bazel_bin, _system_libraries(facts, output_base))
+        if not built.stem.endswith("-any"):
+            _check_architecture(linkage.machines, target_architecture(facts))
         if linkage.missing:
             raise _cannot_load(linkage.missing)
         relied_on = sorted(linkage.from_system)
@@ -58,6 +66,17 @@ def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Pat
             write_completed(wheel, linkage, completed, _patchelf(facts) if linkage.to_redirect else None)
             relied_on += [*linkage.to_add.values(), completed]
     return str(completed) if linkage.to_add else None, [str(path) for path in relied_on]
+
+
+def _check_architecture(machines: set[str], target: str) -> None:
+    from tfbackend.host.elf import MACHINES
+
+    if machines and target in MACHINES and MACHINES[target] not in machines:
+        actual = [name for name, machine in MACHINES.items() if machine in machines] or sorted(machines)
+        raise BackendError(
+            f"The wheel would be tagged for {target}, but its binaries are for {', '.join(actual)}.",
+            "Give --cpu and a --crosstool_top that agree.",
+        )
 
 
 def _system_libraries(facts: Facts, output_base: Path) -> SystemLibraries:

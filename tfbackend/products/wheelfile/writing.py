@@ -31,9 +31,9 @@ class WheelWriter:
         with path.open("rb") as file:
             self._add_mapped(self._entry(name, 0o755), file)
 
-    def copy(self, wheel: Wheel, member: zipfile.ZipInfo) -> None:
-        """Add another wheel's member, with its date and its mode."""
-        entry = self._entry(member.filename, 0o644)
+    def copy(self, wheel: Wheel, member: zipfile.ZipInfo, name: str | None = None) -> None:
+        """Add another wheel's member, with its date and its mode, and perhaps a new name."""
+        entry = self._entry(name or member.filename, 0o644)
         entry.date_time = member.date_time
         entry.external_attr = member.external_attr
         if member.file_size < _LARGE:

@@ -1,0 +1,83 @@
+"""The goals of one command, which share one run of Bazel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfbackend.building.container import build_in_container
+from tfbackend.building.job import Job
+from tfbackend.building.session import build_session
+from tfbackend.errors import nearest
+from tfbackend.products.goals import GOALS, Destinations, Goal, Wheel, Xla
+from tfbackend.tree.project import XLA
+
+
+class Outcome(NamedTuple):
+    wheel: Path | None
+    record: dict[str, Any]
+
+
+class Request(NamedTuple):
+    goals: Sequence[Goal]
+
+    @classmethod
+    def default(cls, job: Job) -> Request:
+        has_no_wheel = job.tree.project is XLA and not job.recipe
+        return cls([Xla() if has_no_wheel else Wheel()])
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> Request:
+        """The goals and labels that were typed. Raises ValueError for anything else."""
+        first, *rest = words
+        if first in GOALS and GOALS[first].has_own_workspace and GOALS.keys().isdisjoint(rest):
+            return cls([GOALS[first](rest)])
+        labels = [word for word in words if word.removeprefix("-").startswith(("//", "@", ":"))]
+        for word in words:
+            if word not in GOALS and word not in labels:
+                raise ValueError(f"{word!r} is not a goal, or a label such as //package:name. {nearest(word, GOALS)}")
+            if word in GOALS and GOALS[word].has_own_workspace:
+                raise ValueError(f"{word} has a workspace of its own, so only its targets can follow it, and no goal")
+        goals = [goal() for name, goal in GOALS.items() if name in words]
+        return cls([*goals, Goal(labels)] if labels else goals)
+
+    @property
+    def words(self) -> list[str]:
+        return [word for goal in self.goals for word in goal.words]
+
+    @property
+    def takes_prefix(self) -> bool:
+        return any(goal.takes_prefix for goal in self.goals)
+
+    def workspace(self, checkout: Path) -> Path:
+        return self.goals[0].workspace(checkout)
+
+    def targets(self, job: Job) -> list[str]:
+        return list(dict.fromkeys(target for goal in self.goals for target in goal.targets(job)))
+
+    def build(self, job: Job, to: Destinations) -> Outcome:
+        for goal in self.goals:
+            goal.check(job, to)
+        record = self._build_in_container(job, to) if job.settings.container else self._build_here(job, to)
+        return Outcome(to.out / record["result"] if self._has_wheel else None, record)
+
+    @property
+    def _has_wheel(self) -> bool:
+        return isinstance(self.goals[0], Wheel)
+
+    def _build_here(self, job: Job, to: Destinations) -> dict[str, Any]:
+        with build_session(job, ", ".join(goal.title(job) for goal in self.goals)) as runner:
+            built = runner.build(self.targets(job), *(flag for goal in self.goals for flag in goal.flags(job)))
+            results = []
+            for goal in self.goals:
+                its_own = built if len(self.goals) == 1 else built.of(goal.targets(job))
+                results.append(goal.deliver(job, runner, its_own, to))
+            runner.finish(*results)
+        return runner.record.fields
+
+    def _build_in_container(self, job: Job, to: Destinations) -> dict[str, Any]:
+        folders = {"out": to.out if self._has_wheel else None, "prefix": to.prefix}
+        used = {name: folder for name, folder in folders.items() if folder}
+        arguments = ["build", *(f"--{name}={folder}" for name, folder in used.items()), *self.words]
+        return build_in_container(job, arguments, list(used.values()))
