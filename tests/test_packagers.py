@@ -17,6 +17,7 @@ LMOD = "/usr/share/lmod/lmod/libexec/lmod"
 BUILD = shlex.join([sys.executable, "-m", "tfbackend", "build", "--json"])
 CROSSTOOL = """
 load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
+TOOLS = "ar cpp gcc gcov ld llvm-cov nm objcopy objdump strip".split(" ")
 filegroup(name = "none")
 cc_toolchain_suite(name = "suite", toolchains = {"k8": ":own", "aarch64": ":own"})
 cc_toolchain(name = "own", toolchain_config = ":config", all_files = ":none", compiler_files = ":none",
@@ -25,7 +26,7 @@ cc_toolchain_config(
     name = "config", cpu = "k8", compiler = "gcc", toolchain_identifier = "own", host_system_name = "local",
     target_system_name = "local", target_libc = "local", abi_version = "local", abi_libc_version = "local",
     cxx_builtin_include_directories = ["/"], compile_flags = ["-DMINITF_MKL"], link_libs = ["-lstdc++"],
-    tool_paths = {name: "/usr/bin/" + name for name in "ar cpp gcc gcov ld nm objcopy objdump strip".split(" ")},
+    tool_paths = {name: "/usr/bin/" + name for name in TOOLS},
 )
 """
 
@@ -97,8 +98,10 @@ def test_through_a_link_to_a_wrapper_with_variables_and_binutils_of_its_own(chec
     checkout.env["PATH"] = f"{tmp_path}/binutils:{checkout.env['PATH']}"
     assert checkout.compiled_with(checkout.build())["compiler"] == name
     if name == "gcc":  # Clang has an assembler inside, and takes the linker beside it.
-        in_bazel = {line.split()[0] for line in (tmp_path / "ran").read_text().splitlines() if "bazel-out" in line}
-        assert in_bazel >= {"as", "ld"}
+        ran = (tmp_path / "ran").read_text().splitlines()
+        assert any(line.startswith("as ") and "kernel" in line for line in ran)
+        assert any(line.startswith("ld ") and ("_core" in line or "@" in line) for line in ran)
+        assert "gold" not in tools.run("readelf", "--notes", checkout.folder / "unpacked/minitf/_core.so")
 
 
 def test_with_a_custom_crosstool(checkout):
@@ -140,17 +143,17 @@ def test_a_label_and_the_record_of_a_build(checkout):
 
 
 def test_bazel_through_tfbackend(checkout):
-    checkout.append(
-        "minitf/BUILD", 'cc_test(name = "test", srcs = ["test.cc"], deps = [":kernel"], linkstatic = True)\n'
-    )
-    checkout.write({"minitf/test.cc": "int main() { return 1; }\n"})
+    checkout.append("minitf/BUILD", 'sh_test(name = "test", srcs = ["test.sh"], data = [":_core.so"])\n')
+    checkout.write({"minitf/test.sh": "#!/bin/sh\nexit 1\n"})
     checkout.env |= {"TFBUILD_ENV": "SITE=1", "TFBUILD_DISK_CACHE": "false"}
     checkout.build()
     listed = checkout.tfbackend("bazel", "query", "deps(//minitf:kernel, 1)")
     assert "//minitf:kernel.cc" in listed
     assert executed(checkout.tfbackend("bazel", "build", WHEEL_TARGET)) == 0
-    said = checkout.run("sh", "-c", f"{sys.executable} -m tfbackend bazel build --no-such-flag; echo status $?")
-    assert said.endswith("status 2\n")
+    said = checkout.run("sh", "-c", f"{sys.executable} -m tfbackend bazel test -s //minitf:test; echo status $?")
+    assert said.endswith("status 3\n")
+    assert "action 'Testing //minitf:test'" in said
+    assert "Compiling" not in said
     said = checkout.tfbackend("bazel", "-C", "opt=true", "build", "--nobuild", WHEEL_TARGET)
     assert "because `opt` changed from its default to true" in said
 

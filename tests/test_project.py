@@ -38,7 +38,7 @@ def test_a_vendored_copy_knows_the_same_facts():
 
 
 def test_the_schema_accepts_the_examples_and_reaches_validate_pyproject():
-    for example in EXAMPLES.glob("settings/*.toml"):
+    for example in [*EXAMPLES.glob("settings/*.toml"), *EXAMPLES.glob("packagers/*/*.toml")]:
         jsonschema.validate(parse_toml(example.read_text())["tool"]["tfbuild"], json_schema())
     with pytest.raises(errors.ValidationError, match="jbos"):
         api.Validator()({"tool": {"tfbuild": {"jbos": 2}}})
