@@ -9,9 +9,10 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple, Union
+from typing import IO, Any, NamedTuple, Union
 
 from tfbackend.errors import BackendError
 
@@ -90,6 +91,25 @@ def attached(command: Command, *, cwd: Path | None = None, env: Mapping[str, str
     return code if code >= 0 else 128 - code
 
 
+def logged(
+    command: Command, log: Path, *, cwd: Path, env: Mapping[str, str], timeout: float, stopping: threading.Event
+) -> int | None:
+    """Run a program into a log, and leave none of its children behind. None means that it was cut short."""
+    deadline = time.monotonic() + timeout
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        ) as child,
+        _cleaning_up_if_we_die(child.pid, None),
+    ):
+        while child.poll() is None and time.monotonic() < deadline and not stopping.wait(0.05):
+            pass
+        code = child.poll()
+        _signal_group(child, forcibly=True)
+    return code
+
+
 def stream(
     command: Command,
     on_line: Callable[[str], None],
@@ -144,7 +164,7 @@ def _stop(child: subprocess.Popen[str], output: IO[str]) -> None:
     child.wait()
 
 
-def _signal_group(child: subprocess.Popen[str], *, forcibly: bool) -> None:
+def _signal_group(child: subprocess.Popen[Any], *, forcibly: bool) -> None:
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
             child.send_signal(signal.SIGTERM if forcibly else signal.CTRL_BREAK_EVENT)

@@ -87,6 +87,7 @@ def _replaceable(state: State) -> dict[str, Path]:
         "Bazel's unpacked installation": state.unpacked_bazels,
         "Python environments": state.pythons,
         "prebuilt wheels": state.prebuilt,
+        "tests' logs": state.test_logs,
         "containers' state": state.containers,
     }
 

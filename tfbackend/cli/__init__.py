@@ -9,11 +9,25 @@ from collections.abc import Sequence
 
 from tfbackend.about import VERSION
 from tfbackend.boundary import reporting_failures
-from tfbackend.cli import bazel, build, cache, configure, doctor, explain, init, plan, prefetch, sdk, status, verify
+from tfbackend.cli import (
+    bazel,
+    build,
+    cache,
+    configure,
+    doctor,
+    explain,
+    init,
+    plan,
+    prefetch,
+    sdk,
+    status,
+    test,
+    verify,
+)
 from tfbackend.cli.arguments import add_settings, parse
 
 # In the order of --help. Each has `add_arguments(parser)` and `run(arguments)`, whose docstring is its help.
-_COMMANDS = (init, plan, doctor, configure, build, bazel, prefetch, status, explain, cache, verify, sdk)
+_COMMANDS = (init, plan, doctor, configure, build, test, bazel, prefetch, status, explain, cache, verify, sdk)
 _TO_BEGIN = """\
 to begin, in a TensorFlow checkout:
   tfbackend init              write pyproject.toml

@@ -16,7 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     """Run Bazel with the build's own options, environment and credentials, and return its exit status."""
-    job = Job(Path.cwd(), arguments.config)
-    if job.settings.container:
-        return run_in_container(job, ["bazel", *arguments.for_bazel])
-    return run_bazel(job, arguments.for_bazel)
+    return run_bazel_for(Job(Path.cwd(), arguments.config), arguments.for_bazel)
+
+
+def run_bazel_for(job: Job, words: list[str]) -> int:
+    return run_in_container(job, ["bazel", *words]) if job.settings.container else run_bazel(job, words)

@@ -26,7 +26,8 @@ CHECKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
     "xcode": check_machine.check_xcode,
     "windows": check_machine.check_windows,
 }
-LIBRARIES = "libraries"  # The one check that comes after the build.
+# These two come after the build: for a wheel, and for an editable install over a prebuilt one.
+LIBRARIES, IMPORT = "libraries", "import"
 
 
 def is_skipped(check: str, settings: Settings) -> bool:
@@ -35,7 +36,7 @@ def is_skipped(check: str, settings: Settings) -> bool:
 
 def examine(subject: Subject) -> list[Finding]:
     settings = subject.plan.facts.settings
-    known = [*CHECKS, LIBRARIES]
+    known = [*CHECKS, LIBRARIES, IMPORT]
     raise_together(
         f"`skip_checks` has `{name}`, which is not a check. {nearest(name, known)}"
         for name in sorted({name.lower() for name in settings.skip_checks} - {"all", *known})

@@ -156,7 +156,7 @@ class Settings:
         None,
         kinds.TEXT,
         _NOTHING,
-        "A wheel, as a path or a requirement, whose compiled parts an editable install uses.",
+        "The wheel whose compiled parts an editable install uses: `auto`, a path or a requirement.",
         secret=True,
     )
 

@@ -22,6 +22,7 @@ _OUR_NAMES = {
     "downloads": "content_addressable|contents",
     "prebuilt": _HASH,
     "pythons": rf"((cp\w+|pip)-{_HASH}|patchelf)(\.lock)?",
+    "test-logs": _HASH,
     "_": "install|cache|[0-9a-f]{32}",
 }
 
@@ -101,6 +102,10 @@ class State(NamedTuple):
     @property
     def rescued(self) -> Path:
         return self.root / "rescued"
+
+    @property
+    def test_logs(self) -> Path:
+        return self.root / "test-logs"
 
     @property
     def tools(self) -> Path:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -43,6 +43,15 @@ def python_with_pip(python: str, settings: Settings, state: State) -> Path:
     return ensure_venv(state.pythons / f"pip-{short_hash(python)}", python, settings)
 
 
+def with_uvs_sources(environ: Mapping[str, str]) -> dict[str, str]:
+    """The environment with the places that uv is told to look for packages, for a pip that is told none."""
+    from_uv = {
+        "PIP_INDEX_URL": environ.get("UV_DEFAULT_INDEX") or environ.get("UV_INDEX_URL"),
+        "PIP_FIND_LINKS": environ.get("UV_FIND_LINKS", "").replace(",", " "),
+    }
+    return {name: value for name, value in from_uv.items() if value} | dict(environ)
+
+
 def pip(python: Path, arguments: Sequence[str | Path], settings: Settings, problem: str) -> str:
     """Run pip, within what `offline` allows, and return its output. `problem` is what to say if it fails."""
     command = [python, "-I", "-m", "pip", "--disable-pip-version-check", *arguments]
@@ -52,4 +61,4 @@ def pip(python: Path, arguments: Sequence[str | Path], settings: Settings, probl
         cure = "Run `tfbackend prefetch` again."
     if bundle := offline_bundle(settings):
         command += ["--find-links", bundle.packages]
-    return process.require(command, problem, cure, env=without_frontend(os.environ))
+    return process.require(command, problem, cure, env=with_uvs_sources(without_frontend(os.environ)))

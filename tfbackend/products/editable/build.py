@@ -2,48 +2,94 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from tfbackend import console
 from tfbackend.building.job import Job
+from tfbackend.diagnose.preflight import IMPORT, is_skipped
 from tfbackend.errors import BackendError
-from tfbackend.products.editable.overlay import NOT_LIVE, Overlay, compare, write_editable
-from tfbackend.products.editable.prebuilt import check_likeness, check_release, open_prebuilt
+from tfbackend.files import atomically_named, write_if_changed
+from tfbackend.products.editable.overlay import Overlay, compare
+from tfbackend.products.editable.prebuilt import check_likeness, is_auto, open_prebuilt
+from tfbackend.products.editable.writing import NOT_LIVE, write_editable
 from tfbackend.products.metadata.prepare import prepare_metadata, refuse_other_python
 from tfbackend.products.wheel.build import built_wheel
 from tfbackend.products.wheelfile.reading import Wheel, open_wheel
+from tfbackend.products.wheelfile.renaming import Renaming
 
 
 def prepare_editable_metadata(job: Job, folder: Path) -> str:
     if not job.settings.prebuilt:
         return prepare_metadata(job, folder)
-    with open_prebuilt(job.settings.prebuilt, job.tree, job.settings, job.state) as wheel:
-        check_release(wheel, job.tree.version)
-        return wheel.extract_dist_info(folder)
+    with open_prebuilt(job.tree, job.settings, job.state, announce=False) as wheel:
+        renaming = _named_for_install(wheel, job)
+        changed = renaming.changed()
+        for member in wheel.members():
+            name = member.filename
+            if name.startswith(f"{wheel.dist_info}/") and name != wheel.record:
+                write_if_changed(folder / renaming.member(name), changed.get(name) or wheel.archive.read(name))
+        return renaming.dist_info
 
 
 def make_editable(job: Job, folder: Path) -> Path:
-    if not job.settings.prebuilt:
-        refuse_other_python(job.settings, job.checkout)
-        with built_wheel(job) as built, open_wheel(built) as wheel:
-            return _write(wheel, compare(wheel, job.tree.root, built_here=True), folder)
-    with open_prebuilt(job.settings.prebuilt, job.tree, job.settings, job.state) as wheel:
-        check_release(wheel, job.tree.version)
-        overlay = compare(wheel, job.tree.root, built_here=False)
-        check_likeness(wheel, overlay)
-        return _write(wheel, overlay, folder)
+    if job.settings.prebuilt:
+        with open_prebuilt(job.tree, job.settings, job.state, announce=True) as wheel:
+            return _over_prebuilt(wheel, job, folder)
+    refuse_other_python(job.settings, job.checkout)
+    with built_wheel(job) as built, open_wheel(built) as wheel:
+        overlay, renaming = compare(wheel, job.tree.root, built_here=True), Renaming(wheel, built.name)
+        write_editable(renaming, overlay, _destination(renaming, folder), {}, base=None)
+        _describe(overlay, {}, renaming)
+        return folder / built.name
 
 
-def _write(wheel: Wheel, overlay: Overlay, folder: Path) -> Path:
-    if (folder / wheel.path.name).resolve() == wheel.path.resolve():
-        raise BackendError(f"The editable wheel would replace {wheel.path}.", "Write it to another folder.")
-    write_editable(wheel, overlay, folder / wheel.path.name)
+def _over_prebuilt(wheel: Wheel, job: Job, folder: Path) -> Path:
+    from tfbackend.products.editable import api, drift, trial
+
+    root, renaming = job.tree.root, _named_for_install(wheel, job)
+    overlay = compare(wheel, root, built_here=False)
+    check_likeness(wheel, overlay)
+    base = drift.base_commit(root, wheel.version)
+    changed = drift.changed_since(root, base)
+    regenerated = api.regenerated_api(wheel, overlay, changed)
+    is_the_wheel_itself = not (overlay.edited or overlay.deleted or regenerated)
+    with atomically_named(_destination(renaming, folder)) as editable:
+        write_editable(renaming, overlay, editable, regenerated, base)
+        if not is_the_wheel_itself and not is_skipped(IMPORT, job.settings):
+            trial.check_imports(editable, wheel.path.name, overlay, job.settings, job.state)
+    _describe(overlay, regenerated, renaming)
+    drift.warn_of_compiled(changed)
+    if others := [name for name in drift.differing_headers(wheel, root) if name not in changed]:
+        console.warn(
+            f"The wheel was compiled from other C++ than this checkout's. These differ: {console.some(others)}."
+        )
+    return folder / renaming.path_name
+
+
+def _named_for_install(wheel: Wheel, job: Job) -> Renaming:
+    """A wheel that we chose goes by the checkout's name, so that a project can depend on it whichever it is."""
+    name = job.identity.name if is_auto(job.settings) or job.settings.wheel_name else None
+    own_name, _, rest = wheel.path.name.partition("-")
+    return Renaming(wheel, f"{name or own_name}-{rest}")
+
+
+def _destination(renaming: Renaming, folder: Path) -> Path:
+    if (folder / renaming.path_name).resolve() == renaming.wheel.path.resolve():
+        raise BackendError(f"The editable wheel would replace {renaming.wheel.path}.", "Write it to another folder.")
+    return folder / renaming.path_name
+
+
+def _describe(overlay: Overlay, regenerated: Mapping[str, object], renaming: Renaming) -> None:
     lines = [f"{len(overlay.live):,} Python files are live from {overlay.checkout}."]
     if overlay.edited:
-        lines.append(f"Already edited, and live: {console.some(overlay.edited)}.")
+        lines.append(f"Unlike the wheel's, and live: {console.some(overlay.edited)}.")
+    if regenerated:
+        lines.append("The public API was generated again from the checkout.")
     if overlay.changed_by_the_build:
-        lines.append(f"Not live, because the build rewrites them: {console.some(overlay.changed_by_the_build)}.")
+        lines.append(f"Not live, because the build replaces them: {console.some(overlay.changed_by_the_build)}.")
     if overlay.changed_by_the_build or overlay.generated:
-        lines.append(f"{len(overlay.generated):,} more are generated. All are listed in {wheel.dist_info}/{NOT_LIVE}.")
+        lines.append(
+            f"{len(overlay.generated):,} more are generated. All are listed in {renaming.dist_info}/{NOT_LIVE}."
+        )
     console.announce("\n".join(lines))
-    return folder / wheel.path.name

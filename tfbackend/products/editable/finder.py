@@ -7,20 +7,26 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
 _SITE = os.path.dirname(os.path.abspath(__file__))
+_LIBRARY_ENDINGS = (b".so", b".dylib", b".dll", b".pyd")
 
 
 class Finder:
     """Lays the installed files, which are the compiled and generated ones, over the checkout."""
 
-    def __init__(self, checkout: str, packages: list[str]) -> None:
+    def __init__(self, checkout: str, packages: list[str], base: str | None) -> None:
         self.checkout = checkout
         self.packages = packages
+        self.base = base  # The commit that a prebuilt wheel stands for. `tfbackend test` reads it.
 
     def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name.partition(".")[0] not in self.packages:
+        # Going by the folders and not the name serves jedi too, which asks for `b` when it means `a.b`.
+        if path is None and name not in self.packages:
+            return None
+        if path is not None and all(len(self._both(folder)) == 1 for folder in path):
             return None
         if not os.path.isdir(self.checkout):
             raise ImportError(f"{name} is an editable install of {self.checkout}, which is gone. Install it again.")
@@ -30,9 +36,9 @@ class Finder:
         if spec.submodule_search_locations is not None:
             spec.submodule_search_locations = self._overlaid(spec.submodule_search_locations)
         installed = self._both(spec.origin)[0]
-        if installed != spec.origin and _looks_beside_itself(spec.origin):
-            # Only __file__ moves. The loader still reads the source, and tracebacks still lead there.
-            spec.origin = installed
+        if installed != spec.origin and _looks_beside_itself(spec.origin, os.path.dirname(installed)):
+            # Only __file__ moves. Given another name than the source has, coverage.py goes by the source.
+            spec.origin = f"{installed[:-3]}.editable.py"
         return spec
 
     def _overlaid(self, folders: list[str]) -> list[str]:
@@ -41,8 +47,8 @@ class Finder:
     def _both(self, path: str) -> list[str]:
         """A path as installed and as checked out. The environment may well lie inside the checkout."""
         for top in sorted((_SITE, self.checkout), key=len, reverse=True):
-            below = path[len(top) :]
-            if (path + os.sep).startswith(top + os.sep) and (not below or self._is_ours(below)):
+            below = str(path)[len(top) :]
+            if f"{path}{os.sep}".startswith(top + os.sep) and (not below or self._is_ours(below)):
                 return [_SITE + below, self.checkout + below]
         return [path]
 
@@ -50,12 +56,47 @@ class Finder:
         return below.split(os.sep)[1].partition(".")[0] in self.packages
 
 
-def _looks_beside_itself(source: str) -> bool:
-    """Such a module expects libraries or data next to it, and those are among the installed files."""
+class Aliases:
+    """Makes imports such as `tsl.protobuf` work. The packing step rewrites them, and so a live file still has them."""
+
+    def __init__(self, real_names: dict[str, str]) -> None:
+        self.real_names = real_names
+
+    def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
+        top, dot, below = name.partition(".")
+        if top not in self.real_names or not self._is_free(top):
+            return None
+        real = self.real_names[top] + dot + below
+        import_module(real)
+        return ModuleSpec(name, self, loader_state=real)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: object) -> None:
+        spec = module.__spec__  # type: ignore[attr-defined]
+        sys.modules[spec.name] = sys.modules[spec.loader_state]  # The same module, as a proto must not load twice.
+
+    def _is_free(self, top: str) -> bool:
+        """Whether no other package has this name."""
+        if top in sys.modules:
+            return sys.modules[top].__name__ == self.real_names[top]
+        other = PathFinder.find_spec(top)
+        return other is None or other.origin is None
+
+
+def _looks_beside_itself(source: str, installed_folder: str) -> bool:
+    """Whether a module may expect libraries or data next to it that are among the installed files."""
     with open(source, "rb") as stream:
         text = stream.read()
-    return b"__file__" in text or b"resource_loader" in text
+    if b"__file__" not in text and b"resource_loader." not in text:
+        return False
+    if any(ending + quote in text for ending in _LIBRARY_ENDINGS for quote in (b'"', b"'")):
+        return True
+    installed = os.listdir(installed_folder) if os.path.isdir(installed_folder) else []
+    only_there = set(installed) - set(os.listdir(os.path.dirname(source))) - {"__pycache__"}
+    return any(not name.endswith((".py", ".pyi")) for name in only_there)
 
 
-def install(checkout: str, packages: list[str]) -> None:
-    sys.meta_path.insert(0, Finder(checkout, packages))  # type: ignore[arg-type]
+def install(checkout: str, packages: list[str], aliases: dict[str, str], base: str | None) -> None:
+    sys.meta_path[:0] = [Aliases(aliases), Finder(checkout, packages, base)]  # type: ignore[list-item]

@@ -10,7 +10,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import sys_tags
 from packaging.version import Version
 
+from tfbackend import console
 from tfbackend.errors import BackendError
+from tfbackend.products.editable.choice import AUTO, choose
 from tfbackend.products.editable.overlay import Overlay
 from tfbackend.products.editable.store import stored_wheel
 from tfbackend.products.wheelfile.reading import Wheel, open_wheel
@@ -24,22 +26,33 @@ _MOST_EDITED_SHARE = 0.2
 _ALWAYS_ALLOWED_EDITS = 20
 
 
+def is_auto(settings: Settings) -> bool:
+    return (settings.prebuilt or "").lower() == AUTO
+
+
 @contextlib.contextmanager
-def open_prebuilt(given: str, tree: Tree, settings: Settings, state: State) -> Iterator[Wheel]:
-    """The wheel that a path, a URL or a requirement stands for, downloaded if need be."""
+def open_prebuilt(tree: Tree, settings: Settings, state: State, *, announce: bool) -> Iterator[Wheel]:
+    """The wheel that `prebuilt` stands for, downloaded if need be. With `announce`, say why it was chosen."""
+    given = settings.prebuilt or ""
     if given.lower().endswith(".whl") and "://" not in given:
         with open_wheel(tree.root / os.path.expanduser(given)) as wheel:
+            _check_release(wheel, tree.version)
             yield wheel
         return
+    if is_auto(settings):
+        given, why = choose(tree, settings, state)
+        if announce:
+            console.announce(f"Chose {given}: {why}.")
     requirement = _as_requirement(given)
     is_bare_name = not requirement.specifier and not requirement.url
     if is_bare_name and tree.version and "nightly" not in requirement.name:
         given = f"{requirement.name}=={tree.version}"
     with prebuilt_lock(state), open_wheel(stored_wheel(given, settings, state)) as wheel:
+        _check_release(wheel, tree.version)
         yield wheel
 
 
-def check_release(wheel: Wheel, version: str | None) -> None:
+def _check_release(wheel: Wheel, version: str | None) -> None:
     """Refuse a wheel of another release than the checkout's `version`, or for another Python."""
     if version and Version(version).release[:3] != wheel.version.release[:3]:
         raise BackendError(
@@ -71,5 +84,5 @@ def _as_requirement(given: str) -> Requirement:
     except InvalidRequirement:
         raise BackendError(
             f"`prebuilt` is {given!r}, which is neither a .whl file nor a requirement.",
-            "Give a path, or something like tensorflow-cpu==2.15.0.",
+            'Give "auto", a path, or something like tensorflow-cpu==2.15.0.',
         ) from None

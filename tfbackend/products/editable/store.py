@@ -14,7 +14,7 @@ from tfbackend.host.python import running_python
 from tfbackend.ownership import OurFiles
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
-from tfbackend.state.venvs import pip, python_with_pip
+from tfbackend.state.venvs import pip, python_with_pip, with_uvs_sources
 
 # Holds a hash of where pip was told to look. It is there only for a wheel that can never change.
 _FINAL = "final"
@@ -24,7 +24,7 @@ _SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_IN
 def stored_wheel(requirement: str, settings: Settings, state: State) -> Path:
     """The wheel that the requirement means today. The earlier one stays until its replacement is whole."""
     folder = state.prebuilt / short_hash(requirement, running_python().abi)
-    sources = short_hash(*map(os.environ.get, _SOURCES))
+    sources = short_hash(*map(with_uvs_sources(os.environ).get, _SOURCES))
     earlier = next(folder.glob("*.whl"), None)
     if earlier and read_text(folder / _FINAL) == sources:
         return earlier

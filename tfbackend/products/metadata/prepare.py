@@ -13,8 +13,8 @@ from tfbackend.host.python import named_python, running_python
 from tfbackend.plan.identity import identifying_options, identity_as_built
 from tfbackend.plan.platforms import wheel_tag
 from tfbackend.products.metadata.predict import Unpredictable, predict
-from tfbackend.products.wheelfile.fields import with_field
 from tfbackend.products.wheelfile.reading import open_wheel
+from tfbackend.products.wheelfile.renaming import with_field
 from tfbackend.settings.model import Settings
 from tfbackend.systems import this_architecture, this_system
 from tfbackend.tree.frozen import with_label

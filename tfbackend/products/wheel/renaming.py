@@ -39,25 +39,11 @@ def renamed(built: Path, plan: Plan, probes: Probes, output_base: Path) -> Path:
 
 
 def _write_copy(built: Path, path: Path) -> None:
-    """Write the wheel again, with everything inside that repeats its file name."""
-    from tfbackend.products.wheelfile.fields import with_field
     from tfbackend.products.wheelfile.reading import open_wheel
+    from tfbackend.products.wheelfile.renaming import Renaming
     from tfbackend.products.wheelfile.writing import writing_wheel
 
-    _, version, *_, python, abi, platform = path.stem.split("-")
     with open_wheel(built) as wheel:
-        old = wheel.dist_info.removesuffix(".dist-info")
-        new = f"{old.partition('-')[0]}-{version}"
-        changed = {"METADATA": with_field(wheel.text("METADATA").encode(), "Version", version)}
-        if not built.stem.endswith(f"-{platform}"):
-            changed["WHEEL"] = with_field(wheel.text("WHEEL").encode(), "Tag", f"{python}-{abi}-{platform}")
-        with writing_wheel(path, f"{new}.dist-info", compressed=True) as copy:
-            for member in wheel.members():
-                name = member.filename
-                folder, _, inside = name.partition("/")
-                if folder in (wheel.dist_info, f"{old}.data"):
-                    name = new + name.removeprefix(old)
-                if folder == wheel.dist_info and inside in changed:
-                    copy.add(name, changed[inside])
-                elif member.filename != wheel.record:
-                    copy.copy(wheel, member, name)
+        renaming = Renaming(wheel, path.name)
+        with writing_wheel(path, renaming.dist_info, compressed=True) as copy:
+            copy.copy_all(renaming)

@@ -8,7 +8,7 @@ import shutil
 import stat
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +16,7 @@ from wheel.wheelfile import WheelFile
 
 from tfbackend.files import atomically_named
 from tfbackend.products.wheelfile.reading import Wheel
+from tfbackend.products.wheelfile.renaming import Renaming
 
 _LARGE = 16 << 20
 
@@ -43,6 +44,16 @@ class WheelWriter:
             shutil.copyfileobj(source, unpacked)
             unpacked.flush()
             self._add_mapped(entry, unpacked)
+
+    def copy_all(self, renaming: Renaming, left_out: Container[str] = ()) -> None:
+        """Add another wheel's members, under its new name."""
+        wheel, changed = renaming.wheel, renaming.changed()
+        for member in wheel.members():
+            name = member.filename
+            if name in changed:
+                self.add(renaming.member(name), changed[name])
+            elif name != wheel.record and name not in left_out:
+                self.copy(wheel, member, renaming.member(name))
 
     def _add_mapped(self, entry: zipfile.ZipInfo, file: IO[bytes]) -> None:
         """Add a file without reading it into memory. WheelFile takes a member whole, and one can be a gigabyte."""

@@ -1,0 +1,39 @@
+"""`tfbackend test`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from tfbackend import console
+from tfbackend.building.job import Job
+from tfbackend.cli.bazel import run_bazel_for
+from tfbackend.products.testing.install import find_install
+from tfbackend.products.testing.selection import Selection, select
+from tfbackend.products.testing.session import run_tests
+from tfbackend.products.testing.with_bazel import bazel_arguments
+from tfbackend.tree.model import workspace_file_in
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, FILE::Class::test or a label")
+    parser.add_argument("--timeout", type=float, default=3600, metavar="SECONDS", help="for each Python file (3600)")
+
+
+def run(arguments: Namespace) -> int:
+    """Run Python tests against the editable install, with no compile.
+
+    Labels, and all tests where there is no editable install, go to `bazel test` with the build's own options.
+    """
+    here = Path.cwd()
+    job = Job(next((folder for folder in (here, *here.parents) if workspace_file_in(folder)), here), arguments.config)
+    selection = select(arguments.paths, job.tree.root)
+    codes = []
+    if selection.files and (install := find_install(job.tree.root, job.settings)):
+        codes.append(0 if run_tests(job, install, selection.files, arguments.timeout) else 1)
+        selection = Selection([], [], selection.labels)
+    runs = bazel_arguments(selection)
+    if selection.files:
+        console.say("This checkout has no editable install here, so Bazel builds and runs the tests.")
+    codes += [run_bazel_for(job, words) for words in runs]
+    return next(filter(None, codes), 0)

@@ -1,0 +1,105 @@
+"""TensorFlow's public API, such as `tf.math`, generated again where the checkout's exports may not be the wheel's."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from tfbackend import console, process
+from tfbackend.files import read_text
+from tfbackend.products.editable.overlay import Overlay
+from tfbackend.products.wheelfile.reading import Wheel
+
+_API = "tensorflow/_api/v2/"
+_ROOT = "tensorflow/__init__.py"
+_GENERATOR = "tensorflow/python/tools/api/generator2"
+_TEMPLATES = {
+    "api_template": f"{_API}v2.py",
+    "compat_template": f"{_API}compat/v2/__init__.py",
+    "compat_template_v1": f"{_API}compat/v1/__init__.py",
+}
+_EXPORT = re.compile(rb"\btf_export\(")
+_IMPORTED_MODULE = re.compile(r"^from (tensorflow\.[\w.]+) import \w+(?: as \w+)? # line:", re.MULTILINE)
+_IMPORT = re.compile(r"^from (tensorflow\.[\w.]+) import (\w+)", re.MULTILINE)
+_MAY_EXPORT = re.compile(r"tensorflow/(?!python/tools/api/)(python|dtensor/python|lite/python)/[\w/]+(?<!_test)\.py")
+
+
+def regenerated_api(wheel: Wheel, overlay: Overlay, touched: Collection[str]) -> dict[str, bytes | None]:
+    """The API's files that differ from the wheel's, with None for each that is gone. `touched` is what git says."""
+    packed = set(wheel.archive.namelist())
+    if not any(name.startswith(_API) for name in packed):
+        return {}
+    changed = [name for name in (*overlay.edited, *overlay.deleted) if _exports_in_either(name, wheel, overlay)]
+    changed += _new_exporters(overlay, packed, touched)
+    if not changed and not _has_new_template(wheel, overlay.checkout):
+        return {}
+    if f"{_API}v2.py" not in packed or not (overlay.checkout / _GENERATOR / "extractor/extractor.py").is_file():
+        console.warn(
+            "This tree's API generator needs a build, so `tf.*` has the wheel's exports and not the checkout's."
+        )
+        return {}
+    made = _generate(wheel, overlay, sorted({*_exporters(wheel, packed), *changed} - {*overlay.deleted}))
+    made[_ROOT] = made[f"{_API}v2.py"]
+    gone = {name for name in packed - made.keys() if name.startswith(_API) and name.endswith(".py")}
+    files: dict[str, bytes | None] = {name: None for name in gone if wheel.archive.read(name).strip()}
+    return files | {name: text for name, text in made.items() if name not in packed or text != wheel.archive.read(name)}
+
+
+def _exports_in_either(name: str, wheel: Wheel, overlay: Overlay) -> bool:
+    source = overlay.checkout / name
+    return bool(_EXPORT.search(wheel.archive.read(name)) or (source.is_file() and _EXPORT.search(source.read_bytes())))
+
+
+def _new_exporters(overlay: Overlay, packed: Collection[str], touched: Collection[str]) -> list[str]:
+    """The modules with exports that the wheel lacks, and that the branch has added or an edited module imports.
+
+    Upstream has a few others, which it leaves out on purpose and which cannot be imported.
+    """
+    checkout = overlay.checkout
+    texts = ((checkout / name).read_bytes().decode(errors="replace") for name in overlay.edited)
+    imported = {f"{package.replace('.', '/')}/{name}.py" for text in texts for package, name in _IMPORT.findall(text)}
+    names = [name for name in {*touched, *imported} if name not in packed and _MAY_EXPORT.fullmatch(name)]
+    return [name for name in names if (checkout / name).is_file() and _EXPORT.search((checkout / name).read_bytes())]
+
+
+def _has_new_template(wheel: Wheel, checkout: Path) -> bool:
+    packed = wheel.archive.namelist()
+    for template, made in _TEMPLATES.items():
+        parts = re.split(r"# [\w ]+PLACEHOLDER", read_text(checkout / "tensorflow" / f"{template}.__init__.py"))
+        if made in packed and not all(part.encode() in wheel.archive.read(made) for part in parts):
+            return True
+    return False
+
+
+def _exporters(wheel: Wheel, packed: Collection[str]) -> set[str]:
+    """The files that the wheel's API was made from. Bazel would take them from the graph."""
+    texts = (wheel.archive.read(name).decode() for name in packed if name.startswith(_API) and name.endswith(".py"))
+    stems = {module.replace(".", "/") for text in texts for module in _IMPORTED_MODULE.findall(text)}
+    files = {name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py") if name in packed}
+    documenting = (name for name in packed if name.endswith(".py") and not name.startswith(_GENERATOR))
+    return files | {name for name in documenting if b"API docstring:" in wheel.archive.read(name)}
+
+
+def _generate(wheel: Wheel, overlay: Overlay, names: list[str]) -> dict[str, bytes]:
+    from_wheel = {*overlay.generated, *overlay.changed_by_the_build}
+    if (overlay.checkout / _GENERATOR / "docstrings.py").is_file():
+        names = [*names, f"{_GENERATOR}/docstrings.py"]
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
+        made, request = Path(scratch, "made"), Path(scratch, "request.json")
+        made.mkdir()
+        sources = {name: str(overlay.checkout / name) for name in names if name not in from_wheel}
+        # Named as Bazel would name them, they come first, so a hand-written export of the same name wins.
+        sources |= {
+            f"bazel-out/{name}": wheel.archive.extract(name, scratch) for name in from_wheel.intersection(names)
+        }
+        request.write_text(json.dumps({"checkout": str(overlay.checkout), "sources": sources, "folder": str(made)}))
+        process.require(
+            [sys.executable, "-I", "-S", "-B", "-X", "utf8", Path(__file__).with_name("api_generator.py"), request],
+            "The tree's API generator failed.",
+            "Mend the file that it names, and install again.",
+        )
+        return {path.relative_to(made).as_posix(): path.read_bytes() for path in made.rglob("*.py")}

@@ -1,0 +1,51 @@
+"""Writes an editable wheel (PEP 660): a wheel's files, with a finder in place of those that are live."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tfbackend.products.editable.overlay import MOVED, Overlay
+from tfbackend.products.wheelfile.renaming import Renaming
+from tfbackend.products.wheelfile.writing import writing_wheel
+
+FINDER_PREFIX = "_tfbackend_editable_"
+NOT_LIVE = "not-live.txt"
+
+
+def write_editable(
+    renaming: Renaming, overlay: Overlay, path: Path, regenerated: Mapping[str, bytes | None], base: str | None
+) -> None:
+    """It holds every file that is not live, so that pruning a cache cannot break it.
+
+    `regenerated` files take the place of the wheel's, and None removes one. `base` is a prebuilt wheel's commit.
+    """
+    module = FINDER_PREFIX + renaming.path_name.partition("-")[0].lower().replace(".", "_")
+    aliases = MOVED if "tensorflow" in overlay.packages else {}
+    finder = Path(__file__).with_name("finder.py").read_text("utf-8")
+    listing = [f"{name}\tchanged by the build" for name in overlay.changed_by_the_build]
+    listing += [f"{name}\tgenerated" for name in overlay.generated]
+    arguments = (str(overlay.checkout), overlay.packages, aliases, base)
+    added = {
+        f"{module}.py": f"{finder}\n\ninstall{arguments!a}\n",
+        f"{module}.pth": f"import {module}\n{_line_for_editors(overlay.checkout)}",
+        f"{renaming.dist_info}/{NOT_LIVE}": "".join(f"{line}\n" for line in listing),
+    }
+    # Uncompressed, since the installer unpacks it at once.
+    with writing_wheel(path, renaming.dist_info, compressed=False) as editable:
+        editable.copy_all(renaming, left_out={*overlay.live, *overlay.deleted, *regenerated})
+        for name, content in regenerated.items():
+            if content is not None:
+                editable.add(name, content)
+        for name, text in added.items():
+            editable.add(name, text.encode())
+
+
+def _line_for_editors(checkout: Path) -> str:
+    """Puts the checkout last on sys.path, where type checkers look, since they run no finder.
+
+    A plain path has to be in the locale's encoding, so any other is added by code.
+    """
+    plain = f"{checkout}\n"
+    is_plain = plain.isascii() and plain.count("\n") == 1
+    return plain if is_plain else f"import sys; sys.path.append({str(checkout)!a})\n"

@@ -1,0 +1,1 @@
+"""Running TensorFlow's Python tests against an editable install, or else through Bazel."""
