@@ -1,44 +1,119 @@
+import functools
+import os
 import sys
 import zipfile
 
+import jedi
 import pytest
 
 import tfbackend
-from rig import replace, tools, write
+from rig import append, replace, tools, write
+from rig.editable import commit, committed_checkout, install, prebuilt_wheel
 from rig.wheels import make_wheel
 
-SOURCES = {
-    "tensorflow/__init__.py": "",
-    "tensorflow/ops.py": "VALUE = 1\n",
-    "tensorflow/ctx.py": "from tsl.x import y\n",
-}
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.chdir(committed_checkout(tmp_path / "checkout"))
+    monkeypatch.setenv("TFBUILD_PREBUILT", str(prebuilt_wheel(tmp_path)))
+    return tmp_path / "checkout"
 
 
-def test_a_prebuilt_wheel_lies_over_the_checkout(tree, tmp_path, capsys):
-    root = tree(extra=SOURCES | {"tensorflow/ops.py": "VALUE = 2\n", "tensorflow/data.py": "HERE = __file__\n"})
-    packed = SOURCES | {
-        "tensorflow/ctx.py": "y = 'moved'\n",
-        "tensorflow/gen.py": "",
-        "tensorflow/data.py": "HERE = __file__\n",
-    }
-    given = {
-        "prebuilt": str(make_wheel(tmp_path, packed, "tensorflow_cpu", "2.21.0")),
-        "bazel": "/absent",
-        "compiler": "absent",
-    }
-    assert tfbackend.prepare_metadata_for_build_editable(str(tmp_path), given) == "tensorflow_cpu-2.21.0.dist-info"
-    with zipfile.ZipFile(tmp_path / "out" / tfbackend.build_editable(str(tmp_path / "out"), given)) as editable:
-        editable.extractall(tmp_path / "site")
-    assert "rewrites them: tensorflow/ctx.py." in capsys.readouterr().err
-    write(root, {"tensorflow/new.py": ""})
-    script = """import site; site.addsitedir('site')
-from tensorflow import ctx, data, gen, new, ops
-print(ops.VALUE, ctx.y, data.HERE)"""
-    assert tools.run(sys.executable, "-c", script, cwd=tmp_path).split() == [
-        "2",
-        "moved",
-        f"{tmp_path}/site/tensorflow/data.py",
+def test_every_hand_written_file_is_live_with_no_bazel_or_compiler(root, tmp_path):
+    python = install(tmp_path, bazel="/absent", compiler="absent")
+    append(root / "tensorflow/python/eager/context.py", "EDITED = config_pb2.__name__, data_pb2.__name__\n")
+    write(root, {"tensorflow/python/new.py": ""})
+    script = """from tensorflow.core import graph_pb2
+from tensorflow.python import new
+from tensorflow.python.eager import context
+from tensorflow.python.ops import gen_math_ops, loader
+print(*context.EDITED, context.__file__, open(loader.PATH).read())"""
+    assert tools.run(python, "-c", script, cwd=tmp_path).split() == [
+        "tensorflow.tsl.protobuf.config_pb2",
+        "tensorflow.compiler.xla.data_pb2",
+        f"{root}/tensorflow/python/eager/context.py",
+        "library",
     ]
+
+
+def test_another_package_named_tsl_is_left_alone(root, tmp_path):
+    python = install(tmp_path)
+    write(tmp_path, {"tsl/__init__.py": "", "tsl/own.py": "print('its own')"})
+    assert tools.run(python, "-c", "import tsl.own", cwd=tmp_path) == "its own\n"
+
+
+def test_an_install_that_could_not_import_is_refused(root, tmp_path, capsys):
+    write(root, {"tensorflow/python/ops/math_ops.py": ""})
+    with pytest.raises(SystemExit):
+        install(tmp_path)
+    assert "cannot import name 'reduce_sum'" in capsys.readouterr().err
+    assert not list(tmp_path.glob("out/*"))
+    tfbackend.build_editable(str(tmp_path / "out"), {"skip_checks": "import"})
+
+
+def test_changes_that_need_a_compile_draw_a_warning(root, tmp_path, capsys):
+    write(root, {"tensorflow/core/op.h": "// Upstream moved on.\n"})
+    commit(root, "2025-03-11")
+    tools.run("git", "checkout", "-b", "mine")
+    write(root, {"tensorflow/core/a.proto": "", "tensorflow/core/a_test.cc": ""})
+    commit(root, "2025-03-12")
+    write(root, {"tensorflow/core/b.cc": ""})
+    install(tmp_path)
+    said = capsys.readouterr().err
+    assert "proto files: tensorflow/core/a.proto, tensorflow/core/b.cc. " in said
+    assert "These differ: tensorflow/core/op.h." in said
+
+
+USE = """from tensorflow.python.ops import loader, math_ops
+from tensorflow.python.ops import gen_math_ops
+from tensorflow.python.framework import ops
+from tensorflow.core import graph_pb2
+math_ops.reduce_sum
+gen_math_ops.add
+ops.Graph
+"""
+
+
+@pytest.mark.parametrize("in_checkout", [False, True])
+def test_editors_find_both_halves(root, tmp_path, in_checkout):
+    python = install(tmp_path)
+    project = write(root if in_checkout else tmp_path / "project", {"use.py": USE})
+    environment = jedi.create_environment(python, safe=False)
+    script = jedi.Script(path=project / "use.py", project=jedi.Project(project), environment=environment)
+    found = [script.goto(line, follow_imports=True)[0].module_path for line in (5, 6)]
+    del script, environment
+    assert found[0] == root / "tensorflow/python/ops/math_ops.py"
+    assert found[1].name == "gen_math_ops.py"
+    command = [sys.executable, "-m", "pyright", "--pythonpath", python, "--dependencies", "--verbose", "--level=error"]
+    said = tools.run(*command, "use.py", cwd=project, env=os.environ | {"PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"})
+    assert f"file://{root}/tensorflow/python/ops/math_ops.py" in said
+
+
+def test_coverage_reports_the_checkouts_paths(root, tmp_path):
+    install(tmp_path)
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    write(tmp_path, {"use.py": f"import site; site.addsitedir({str(site)!r})\n{USE}"})
+    tools.run(sys.executable, "-m", "coverage", "run", f"--include={root}/*", "use.py", cwd=tmp_path)
+    report = tools.run(sys.executable, "-m", "coverage", "report", cwd=tmp_path)
+    assert "checkout/tensorflow/python/ops/math_ops.py" in report
+    assert "checkout/tensorflow/python/ops/loader.py" in report  # Though its __file__ is beside the library.
+
+
+@pytest.mark.real
+def test_a_uv_project_has_the_checkout_as_an_editable_source(tmp_path):
+    root = committed_checkout(tmp_path / "checkout")
+    prebuilt_wheel(tmp_path / "index", "tf_nightly", "2.21.0.dev20250311")
+    backend = f'[build-system]\nrequires = ["tfbackend @ {tools.own_wheel().as_uri()}"]\nbuild-backend = "tfbackend"\n'
+    write(root, {"pyproject.toml": f'{backend}[tool.tfbuild]\nprebuilt = "auto"\n'})
+    write(tmp_path, {"project/pyproject.toml": '[project]\nname = "project"\nversion = "1"\n'})
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "VIRTUAL_ENV"))}
+    env |= {"PIP_NO_INDEX": "1", "PIP_CONFIG_FILE": os.devnull, "TFBUILD_STATE_DIR": str(tmp_path / "state")}
+    env |= {"UV_NO_INDEX": "1", "UV_OFFLINE": "1", "UV_FIND_LINKS": f"{tools.wheelhouse()},{tmp_path}/index"}
+    uv = functools.partial(tools.run, sys.executable, "-m", "uv", cwd=tmp_path / "project", env=env)
+    uv("add", "--python", sys.executable, "--editable", root)
+    assert '"tensorflow"' in (tmp_path / "project/pyproject.toml").read_text()
+    append(root / "tensorflow/python/ops/math_ops.py", "print('live')\n")
+    assert uv("run", "--quiet", "python", "-c", "import tensorflow") == "live\n"
 
 
 @pytest.mark.parametrize(

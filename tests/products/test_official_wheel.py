@@ -1,15 +1,16 @@
 """The real payload: TensorFlow's own wheels, from the package index."""
 
 import os
+import re
 import shutil
 import sys
 import zipfile
 
 import pytest
 
-from rig import EXAMPLES, tools, write
+from rig import EXAMPLES, append, replace, tools, write
 from rig.checkout import Checkout
-from rig.trees import PACKAGE
+from rig.trees import PACKAGE, make_tree
 from tfbackend.files import remove
 from tfbackend.host.libraries import SystemLibraries
 from tfbackend.products.metadata.compare import differences, essentials
@@ -100,3 +101,32 @@ def test_predicted_metadata_equals_the_official(tmp_path, release):
         official = archive.read(f"tensorflow_cpu-{release}.dist-info/METADATA").decode()
     assert len(essentials(official)["Requires-Dist"]) > 20
     assert differences(predicted["METADATA"].decode(), official) == []
+
+
+def checkout_from(wheel, root):
+    """A checkout of the wheel's own hand-written files, which include the API's generator. Its templates are not."""
+    with zipfile.ZipFile(wheel) as archive:
+        generated = re.compile(r"^tensorflow/(_api|include|tools|__init__)|_pb2|/gen_|_generated|pywrap")
+        archive.extractall(
+            root, [name for name in archive.namelist() if name.endswith(".py") and not generated.search(name)]
+        )
+        made_from = {"api_template": "v2.py", "compat_template": "compat/v2/__init__.py"}
+        for template, made in (made_from | {"compat_template_v1": "compat/v1/__init__.py"}).items():
+            text = archive.read(f"tensorflow/_api/v2/{made}").decode()
+            text = re.sub(r"(from (tensorflow._api.*|.* # line: \d+)\n){20,}", "# API IMPORTS PLACEHOLDER\n", text)
+            write(root, {f"tensorflow/{template}.__init__.py": text})
+    return make_tree(root, "2.21", {"tensorflow/tf_version.bzl": f'TF_VERSION = "{RELEASE}"\n'})
+
+
+@pytest.mark.usefixtures("trained")
+def test_a_new_export_appears_and_a_removed_one_goes(payload):
+    python, wheel = payload.folder / "venv/bin/python", tools.official_wheel(RELEASE)
+    root = checkout_from(wheel, payload.folder / "contributors")
+    math_ops = root / "tensorflow/python/ops/math_ops.py"
+    replace(math_ops, '@tf_export("math.xdivy")\n', "")
+    append(math_ops, '\n\n@tf_export("math.triple")\ndef triple(x):\n  return 3 * x\n')
+    shutil.copy(payload.root / "pyproject.toml", root)
+    install = ["install", "--no-deps", "--python", python, "--editable", ".", f"-Cprebuilt={wheel}"]
+    payload.run(*payload.PYTHON, "uv", "pip", *install, cwd=root, env={"TFBUILD_SKIP_CHECKS": "import"})
+    script = "import tensorflow as tf; print(tf.math.triple(2), tf.compat.v1.math.triple(3), hasattr(tf.math, 'xdivy'))"
+    assert tools.run(python, "-c", script, cwd=payload.folder).splitlines()[-1] == "6 9 False"

@@ -17,9 +17,10 @@ _LIBRARY_ENDINGS = (b".so", b".dylib", b".dll", b".pyd")
 class Finder:
     """Lays the installed files, which are the compiled and generated ones, over the checkout."""
 
-    def __init__(self, checkout: str, packages: list[str], base: str | None) -> None:
+    def __init__(self, checkout: str, packages: list[str], bare_packages: list[str], base: str | None) -> None:
         self.checkout = checkout
         self.packages = packages
+        self.bare_packages = bare_packages  # Those whose empty __init__.py was left out, for the sake of editors.
         self.base = base  # The commit that a prebuilt wheel stands for. `tfbackend test` reads it.
 
     def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
@@ -30,6 +31,10 @@ class Finder:
             return None
         if not os.path.isdir(self.checkout):
             raise ImportError(f"{name} is an editable install of {self.checkout}, which is gone. Install it again.")
+        if name in self.bare_packages:  # As a namespace package it would lose to the API's package of the same name.
+            bare = ModuleSpec(name, None, is_package=True)
+            bare.submodule_search_locations = self._both(os.path.join(_SITE, *name.split(".")))
+            return bare
         spec = PathFinder.find_spec(name, self._overlaid([_SITE] if path is None else path))
         if spec is None or spec.origin is None:
             return spec
@@ -94,9 +99,10 @@ def _looks_beside_itself(source: str, installed_folder: str) -> bool:
     if any(ending + quote in text for ending in _LIBRARY_ENDINGS for quote in (b'"', b"'")):
         return True
     installed = os.listdir(installed_folder) if os.path.isdir(installed_folder) else []
-    only_there = set(installed) - set(os.listdir(os.path.dirname(source))) - {"__pycache__"}
-    return any(not name.endswith((".py", ".pyi")) for name in only_there)
+    only_there = set(installed) - set(os.listdir(os.path.dirname(source)))
+    stems = [os.fsencode(name.partition(".")[0]) for name in only_there if not name.endswith((".py", ".pyi"))]
+    return any(quote + stem in text for stem in stems for quote in (b'"', b"'"))
 
 
-def install(checkout: str, packages: list[str], aliases: dict[str, str], base: str | None) -> None:
-    sys.meta_path[:0] = [Aliases(aliases), Finder(checkout, packages, base)]  # type: ignore[list-item]
+def install(checkout: str, packages: list[str], bare: list[str], aliases: dict[str, str], base: str | None) -> None:
+    sys.meta_path[:0] = [Aliases(aliases), Finder(checkout, packages, bare, base)]  # type: ignore[list-item]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
+from tfbackend.products.editable.editors import bare_packages, package_stubs, path_line
 from tfbackend.products.editable.overlay import MOVED, Overlay
 from tfbackend.products.wheelfile.renaming import Renaming
 from tfbackend.products.wheelfile.writing import writing_wheel
@@ -25,27 +26,22 @@ def write_editable(
     finder = Path(__file__).with_name("finder.py").read_text("utf-8")
     listing = [f"{name}\tchanged by the build" for name in overlay.changed_by_the_build]
     listing += [f"{name}\tgenerated" for name in overlay.generated]
-    arguments = (str(overlay.checkout), overlay.packages, aliases, base)
+    bare = bare_packages(renaming.wheel, overlay)
+    left_out = {*overlay.live, *overlay.deleted, *regenerated}
+    left_out |= {f"{package.replace('.', '/')}/__init__.py" for package in bare}
+    arguments = (str(overlay.checkout), overlay.packages, bare, aliases, base)
     added = {
         f"{module}.py": f"{finder}\n\ninstall{arguments!a}\n",
-        f"{module}.pth": f"import {module}\n{_line_for_editors(overlay.checkout)}",
+        f"{module}.pth": f"import {module}\n{path_line(overlay.checkout)}",
         f"{renaming.dist_info}/{NOT_LIVE}": "".join(f"{line}\n" for line in listing),
     }
+    members = renaming.wheel.archive.namelist()
+    added |= {name: text for name, text in package_stubs(overlay, members).items() if name not in members}
     # Uncompressed, since the installer unpacks it at once.
     with writing_wheel(path, renaming.dist_info, compressed=False) as editable:
-        editable.copy_all(renaming, left_out={*overlay.live, *overlay.deleted, *regenerated})
+        editable.copy_all(renaming, left_out)
         for name, content in regenerated.items():
             if content is not None:
                 editable.add(name, content)
         for name, text in added.items():
             editable.add(name, text.encode())
-
-
-def _line_for_editors(checkout: Path) -> str:
-    """Puts the checkout last on sys.path, where type checkers look, since they run no finder.
-
-    A plain path has to be in the locale's encoding, so any other is added by code.
-    """
-    plain = f"{checkout}\n"
-    is_plain = plain.isascii() and plain.count("\n") == 1
-    return plain if is_plain else f"import sys; sys.path.append({str(checkout)!a})\n"

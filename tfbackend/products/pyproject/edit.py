@@ -125,7 +125,12 @@ def _declare_cache_keys(uv: Any, conditions: set[str]) -> None:
     names = list(DECLARATIONS)
     shaping = [*names[: names.index(_LAST_THAT_SHAPES_THE_WHEEL) + 1], "target", "configs", "bazel_flags", "container"]
     variables = [*(PREFIX + name.upper() for name in shaping), *sorted(ALL_VARIABLES | conditions)]
-    wanted = [{"file": "**/*"}, *({"env": name} for name in variables)]
+    wanted = [
+        {"file": "**/*"},
+        {"file": "!**/__pycache__"},
+        {"file": "!**/__pycache__/*"},
+        *({"env": name} for name in variables),
+    ]
     present = keys.unwrap()
     missing = [key for key in wanted if key not in present]
     for start in range(0, len(missing), 3):

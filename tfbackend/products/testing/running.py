@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import tempfile
 import threading
 import time
@@ -10,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import process
-from tfbackend.files import PRIVATE_FILE
+from tfbackend.files import PRIVATE_FILE, write_if_changed
 from tfbackend.products.testing.selection import TestFile
+from tfbackend.secrets import is_secret_variable
 from tfbackend.tree.model import VENDORED_XLA
 
 _WORKSPACE = "org_tensorflow"
@@ -21,7 +23,12 @@ _XLA_TYPES = (
     "DT_COMPLEX64,DT_COMPLEX128"
 )
 # Unlike `python FILE`, it keeps the file's folder off sys.path, where a `signal` or `types` would hide Python's own.
-_START = "import runpy, sys; del sys.argv[0], sys.path[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+_START = """\
+import sys
+del sys.path[0]
+_, __file__, *sys.argv = sys.argv
+exec(compile(open(__file__, "rb").read(), __file__, "exec"))
+"""
 
 
 class Shard(NamedTuple):
@@ -50,7 +57,7 @@ class TestRunner(NamedTuple):
         started = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="tfb-") as name:  # Short, since tests put sockets in it.
             scratch = Path(name)
-            command = [self.python, "-c", _START, str(self.root / test.name), *_arguments(test), *test.cases]
+            command = [*self._start(test, scratch), *_arguments(test), *test.cases]
             code = process.logged(
                 command,
                 log,
@@ -62,6 +69,13 @@ class TestRunner(NamedTuple):
             report = scratch / "report.xml"
             text = report.read_text("utf-8", "replace") if report.is_file() else ""
         return Run(code, log, text, time.monotonic() - started)
+
+    def _start(self, test: TestFile, scratch: Path) -> list[str]:
+        """The command for a test. Its own name for itself is a script that repeats it, as multi-process tests need."""
+        itself = scratch / Path(test.name).stem
+        command = [self.python, "-c", _START, str(self.root / test.name), str(itself)]
+        write_if_changed(itself, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', mode=0o755)
+        return command
 
     def _lay_out_runfiles(self, runfiles: Path) -> Path:
         """Link the checkout in where tests look for their data, and return the folder that they run in."""
@@ -99,9 +113,7 @@ def _environment(test: TestFile, shard: Shard, scratch: Path) -> dict[str, str]:
     }
     if shard.total > 1:
         environment |= {"TEST_TOTAL_SHARDS": str(shard.total), "TEST_SHARD_INDEX": str(shard.place)}
-    own = test.rule.attributes.get("env") if test.rule else None
-    return (
-        os.environ
-        | environment
-        | ({str(name): str(value) for name, value in own.items()} if isinstance(own, dict) else {})
-    )
+    if test.rule and isinstance(own := test.rule.attributes.get("env"), dict):
+        environment |= {str(name): str(value) for name, value in own.items()}
+    # Some tests print their whole environment into the log.
+    return {name: value for name, value in os.environ.items() if not is_secret_variable(name, value)} | environment
