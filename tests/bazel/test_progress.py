@@ -1,19 +1,14 @@
 from tfbackend.bazel.progress import Progress
 
 
-def test_the_estimate_waits_for_evidence_and_forgets_the_fast_start():
+def test_bazels_own_count_gives_no_estimate():
     now = [0.0]
     progress = Progress(lambda: now[0])
     progress.feed("Analyzing: target //:wheel (3 packages loaded)\n")
     assert progress.describe() == "downloading and analysing, 0 s"
-    progress.feed("[5 / 10,000] x\n")
-    now[0] = 20
-    progress.feed("[5,000 / 10,000] x\n")
-    assert progress.describe(4990) == "building, 5,000 of 10,000 actions, 4,990 cache hits, 20 s"
-    for second in range(21, 1421):
-        now[0] = second
-        progress.feed(f"[{4980 + second:,} / 10,000] x\n")
-    assert progress.describe().endswith("23 min 40 s, about 1 h 00 min left at this pace")
+    for now[0] in (100, 200):
+        progress.feed(f"[{now[0] * 25:,} / 10,000] x\n")
+    assert progress.describe(4990) == "building, 5,000 of 10,000 actions, 4,990 cache hits, 3 min 20 s"
 
 
 def test_the_summary_tells_work_from_hits():

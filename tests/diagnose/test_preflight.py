@@ -8,10 +8,15 @@ from rig import tools, write
 from rig.hosts import LINUX, WINDOWS, gcc, plan_for
 from rig.trees import PACKAGE
 from tfbackend.diagnose import preflight
+from tfbackend.diagnose.check_cuda_files import check_cuda_files
 from tfbackend.diagnose.findings import Subject
 from tfbackend.host.model import CudaToolkit, Python, Windows
 from tfbackend.state.probes import Probes
 
+CUDA_HEADERS = [
+    f"include/{name}.h" for name in ("cuda", "cublas_api", "cufft", "curand", "cusolverDn", "cusparse", "cupti")
+]
+CUDA_HEADERS += ["nvvm/libdevice/libdevice.10.bc"]
 FULL_SIZE = {"tensorflow/core/kernels/BUILD": ""}
 
 
@@ -164,6 +169,8 @@ def test_a_local_cuda_must_be_laid_out_as_the_tree_expects(tree, tmp_path):
     (toolkit / "lib").symlink_to("lib64")
     assert "has no libcupti.so.*.*." in found("cuda", plan)
     write(toolkit, {"lib/libcupti.so.2024.2.1": ""})
+    assert "include folder has no cuda.h, cublas*.h" in found("cuda", plan)
+    write(toolkit, dict.fromkeys(CUDA_HEADERS, ""))
     assert found("cuda", plan).startswith("ok")
 
 
@@ -246,3 +253,50 @@ def test_rocm_in_many_folders(tree, tmp_path):
 @pytest.mark.parametrize("files", [{".bazelversion": "*\r\n"}, {".bazelversion": ""}])
 def test_where_any_bazel_will_do_the_tested_one_is_fetched(tree, files):
     assert "Bazel 6.1.0 will be downloaded" in found("bazel", plan_for(tree("2.15", files)))
+
+
+def test_an_older_tree_is_checked_where_it_will_search(tree, tmp_path):
+    parts = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
+    files = [*CUDA_HEADERS, *(f"lib64/lib{name}.so.12" for name in parts), "extras/CUPTI/lib64/libcupti.so.12"]
+    toolkit = write(tmp_path / "cuda", dict.fromkeys(files, ""))
+    rules = '_TF_TENSORRT_HEADERS = ["Old.h"]\n_TF_TENSORRT_HEADERS_V8_6 = [\n    "NvUtils.h",\n]\n'
+    root = tree("2.15", {"third_party/tensorrt/tensorrt_configure.bzl": rules})
+    host = LINUX._replace(cuda=CudaToolkit(str(toolkit), (12, 2)))
+    plan = plan_for(root, host, environ={"TF_CUDA_PATHS": str(toolkit)}, cuda="true", tensorrt="true")
+
+    def messages():
+        return " ".join(finding.message for finding in check_cuda_files(plan))
+
+    assert messages().startswith("The build needs cudnn*.h, libcudnn.so*, and")
+    write(toolkit, {"include/cudnn.h": "", "lib64/libcudnn.so.8": ""})
+    assert messages().startswith("TensorRT is on, but")
+    version = "#define NV_TENSORRT_MAJOR 10\n#define NV_TENSORRT_MINOR 0\n"
+    write(toolkit, {"include/NvInferVersion.h": version, "lib64/libnvinfer.so.10": ""})
+    assert messages().startswith("This tree copies NvUtils.h, which TensorRT 10.0")
+    write(toolkit, {"include/NvUtils.h": ""})
+    assert messages() == ""
+
+
+def test_rocm_is_checked_where_the_tree_looks(tree, tmp_path):
+    rules = '"%{hipcc_path}": rocm_config.rocm_toolkit_path + "/hip/bin/hipcc",\n'
+    rules += '("amdhip64", rocm_config.rocm_toolkit_path + "/hip"),\n("rocblas", rocm_config.rocm_toolkit_path),\n'
+    rocm = write(
+        tmp_path / "rocm", dict.fromkeys(["include/a.h", "bin/hipcc", "lib/libamdhip64.so", "lib/librocblas.so"], "")
+    )
+    root = tree("2.15", {"third_party/gpus/rocm_configure.bzl": rules})
+    plan = plan_for(root, rocm="true", rocm_path=str(rocm), rocm_targets="gfx90a")
+    assert f"runs {rocm}/hip/bin/hipcc, which does not exist. It is in {rocm}/bin now" in found("rocm", plan)
+    assert f"needs libamdhip64.so in {rocm}/hip/lib" in found("rocm", plan)
+    (rocm / "hip").symlink_to(".")
+    assert "error" not in found("rocm", plan)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "hermetic"])
+def test_headers_that_would_hide_the_trees_own(tree, tmp_path, cli, compiler):
+    tree()
+    site = write(tmp_path / "site", {"zlib.h": "", "google/protobuf/message.h": ""})
+    doctor = ("doctor", f"-Ccompiler={compiler}")
+    assert f"{site} has headers of protobuf" in cli(*doctor, f"-Cenv=CPATH={site}", code=1)
+    assert f"{site} has headers of zlib" in cli(*doctor, f"-Cbazel_flags=--copt=-I{site}", code=1)
+    cli(*doctor, f"-Cenv=CPATH={site}", "-Csystem_libs=zlib,com_google_protobuf")
+    cli(*doctor, f"-Cenv=CPLUS_INCLUDE_PATH={site}")

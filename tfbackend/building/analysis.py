@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tfbackend import console, process
 from tfbackend.bazel.action_cache import ActionCache, Finished
 from tfbackend.bazel.action_graph import ACTIONS_OF, FILES_OF_TARGET, ActionGraph, Compile
+from tfbackend.bazel.find import Bazel
 from tfbackend.building.configure import prepare
 from tfbackend.building.dist_wheels import wheels_set_aside
 from tfbackend.building.job import Job
@@ -18,6 +19,7 @@ from tfbackend.building.obtain_bazel import ready_bazel
 from tfbackend.diagnose.explain import explain_text
 from tfbackend.errors import BackendError
 from tfbackend.plan.files import rc_outside
+from tfbackend.plan.model import Plan
 from tfbackend.secrets import without_secrets
 from tfbackend.state.locks import checkout_lock
 
@@ -33,25 +35,26 @@ class Analysis(NamedTuple):
 
 
 def analyse(job: Job, targets: Sequence[str]) -> Analysis:
-    plan = job.plan
-    if not plan.facts.bazel.describes_actions_in_json:
+    if not job.plan.facts.bazel.describes_actions_in_json:
         raise BackendError("Bazel before 4 cannot be asked what a build would cost.", "Leave out --cost.")
-    with (
-        checkout_lock(job.tree.root),
-        console.live_status(lambda: "analysing", only_on_terminal=True),
-        tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch,
-        wheels_set_aside(job.tree),
-    ):
+    with checkout_lock(job.tree.root), console.live_status(lambda: "analysing", only_on_terminal=True):
         bazel = ready_bazel(job)
-        prepare(plan, job.checkout)
+        prepare(job.plan, job.checkout)
         job.probes.save()
-        rc = rc_outside(job.tree, plan.rc_text, Path(scratch, "bazelrc"))
+        return ask_bazel(job.plan, bazel, targets)
+
+
+def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
+    """Analyse, in a checkout that the caller has locked and prepared."""
+    tree = plan.facts.tree
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch, wheels_set_aside(tree):
+        rc = rc_outside(tree, plan.rc_text, Path(scratch, "bazelrc"))
         rc.path.write_text(_without_test_options(rc.text), encoding="utf-8", errors="surrogateescape")
         start = [*bazel.command, *rc.startup]
         environment = plan.environment | bazel.environment
 
         def ask(*arguments: str) -> str:
-            result = process.capture([*start, *arguments], cwd=job.tree.root, env=environment)
+            result = process.capture([*start, *arguments], cwd=tree.root, env=environment)
             if not result.ok:
                 raise _failure(result)
             return result.stdout
@@ -64,7 +67,7 @@ def analyse(job: Job, targets: Sequence[str]) -> Analysis:
         files = ask("cquery", *query, "--output=starlark", f"--starlark:expr={FILES_OF_TARGET}", wanted).splitlines()
         execution_root = Path(ask("info", "execution_root").strip())
         cache = ActionCache()
-        if process.stream([*start, "dump", "--action_cache"], cache.feed, cwd=job.tree.root, env=environment):
+        if process.stream([*start, "dump", "--action_cache"], cache.feed, cwd=tree.root, env=environment):
             raise BackendError(
                 "Bazel could not list what it has built.", "Build, or run `tfbackend cache prune --all`."
             )

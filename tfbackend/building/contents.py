@@ -1,4 +1,4 @@
-"""Hashes what a build will use from this machine, once the plan has chosen it."""
+"""Hashes and tries what a build will use from this machine, once the plan has chosen it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tfbackend.files import short_hash
 from tfbackend.host.detect import DEFAULT_ROCM
-from tfbackend.host.model import Contents
+from tfbackend.host.limits import Trial
+from tfbackend.host.model import Contents, Limits
 from tfbackend.host.toolchain_files import survey
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.environment import seen_by_actions
@@ -20,21 +21,31 @@ from tfbackend.state.system_headers import SystemHeaders
 
 # Flags that lead the compiler to other programs, headers or libraries.
 _REDIRECTING = re.compile(r"-(stdlib=|-sysroot=/|-gcc-toolchain=/|-gcc-install-dir=/|B/|fno-integrated-as).*")
+_CHOOSING_A_LINKER = re.compile(r"-(fuse-ld=|-ld-path=/|B/).*")
 _CUDA_FILES = ("bin/nvcc", "bin/ptxas", "nvvm/bin/cicc", "include/cuda.h", "include/cublas_api.h")
 _VERSION_HEADERS = ("include/cudnn.h", "include/cudnn_version.h", "include/nccl.h", "include/NvInferVersion.h")
 
 
-def measure_contents(facts: Facts, probes: Probes) -> Contents:
-    toolchain = choose_toolchain(facts)
-    files = [*facts.host.named_tools.values(), *_gpu_files(facts)]
+def with_toolchain_examined(facts: Facts, probes: Probes) -> Facts:
+    """The facts with the contents and the limits of the toolchain that they lead to."""
+    toolchain, host = choose_toolchain(facts), facts.host
+    files = [*host.named_tools.values(), *_gpu_files(facts)]
     others = [digest for digest in probes.digests(files) if digest] if files else []
-    if toolchain.compiler is None or facts.host.system == "windows":
-        return Contents(others=short_hash(*others))
+    if toolchain.compiler is None or host.system == "windows":
+        return facts._replace(host=host._replace(contents=Contents(others=short_hash(*others))))
     requested = EffectiveOptions([*facts.requested().flags, *(option.flag for option in flag_options(facts.passed))])
     flags = [flag for kind in ("copt", "cxxopt") for flag in requested.values(kind) if _REDIRECTING.fullmatch(flag)]
-    found = survey(toolchain.compiler, flags, seen_by_actions(facts, toolchain), probes)
+    environment = seen_by_actions(facts, toolchain)
+    found = survey(toolchain.compiler, flags, environment, probes)
     changed_headers = SystemHeaders(facts.state, found.compiling, probes).changed()
-    return Contents(found.compiling, found.linking, short_hash(*others, *changed_headers.items()), tuple(found.headers))
+    other_contents = short_hash(*others, *changed_headers.items())
+    host = host._replace(contents=Contents(found.compiling, found.linking, other_contents, tuple(found.headers)))
+    if host.system == "linux" and facts.tree.project.has_configure:
+        link_flags = [flag for flag in requested.values("linkopt") if _CHOOSING_A_LINKER.fullmatch(flag)]
+        trial = Trial(toolchain.compiler, host.architecture, flags, link_flags, environment)
+        if known := probes.recall(("limits", trial, found.compiling, found.linking, *others), trial.limits):
+            host = host._replace(limits=Limits(tuple(known[0]), known[1]))
+    return facts._replace(host=host)
 
 
 def _gpu_files(facts: Facts) -> Iterator[str]:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from tfbackend import console
 from tfbackend.bazel.action_graph import Compile
-from tfbackend.building.analysis import Analysis, analyse
+from tfbackend.bazel.find import Bazel
+from tfbackend.building.analysis import Analysis, analyse, ask_bazel
 from tfbackend.building.history import History, PastBuild
 from tfbackend.building.job import Job
 from tfbackend.files import last_changed
 from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Plan
 from tfbackend.tree.changes import all_changes, is_build_file, take_snapshot
 from tfbackend.tree.listing import head_commit
 
@@ -35,7 +37,7 @@ def estimate(job: Job, targets: Sequence[str]) -> Cost:
     analysis = analyse(job, targets)
     history = History(job.plan)
     work = _FinishedWork(job.plan.facts, analysis, history, targets)
-    to_run = [each for each in analysis.compiles if not work.is_in_outputs(each) and not work.is_in_disk_cache(each)]
+    to_run = work.to_run()
     if history.builds:
         because = history.shaping.changes_since(history.builds[0].shaping)
         if files := work.changes_since(history.builds[0]).names:
@@ -45,6 +47,13 @@ def estimate(job: Job, targets: Sequence[str]) -> Cost:
     else:
         because = ["no build has finished here yet"] if to_run else []
     return Cost(len(analysis.compiles), len(to_run), because, analysis.graph.declared)
+
+
+def objects_to_make(plan: Plan, bazel: Bazel, history: History, targets: Sequence[str]) -> list[Path]:
+    """The outputs of the compiles that a build would run."""
+    analysis = ask_bazel(plan, bazel, targets)
+    to_run = _FinishedWork(plan.facts, analysis, history, targets).to_run()
+    return [analysis.execution_root / each.output for each in to_run]
 
 
 class _Changes(NamedTuple):
@@ -65,6 +74,10 @@ class _FinishedWork:
         self._same_options = self._last is not None and self._last.shaping.options == history.shaping.options
         self._real_path = functools.cache(self._resolve)
         self._last_changed = functools.cache(last_changed)
+
+    def to_run(self) -> list[Compile]:
+        compiles = self._analysis.compiles
+        return [each for each in compiles if not self.is_in_outputs(each) and not self.is_in_disk_cache(each)]
 
     def is_in_outputs(self, needed: Compile) -> bool:
         """Whether the output base has this object, made by the same command from the same files."""

@@ -47,6 +47,12 @@ class History:
         alike = (build for build in self.builds if build.shaping.options == self.shaping.options)
         return [build for build in alike if build.targets == list(targets) and self._is_all_cached(build)]
 
+    def expects_long_build(self, targets: Sequence[str], commit: str | None) -> bool:
+        """Whether much may have to be compiled, as far as that shows with no look at the files."""
+        alike = (build for build in self.builds[:1] if build.shaping.options == self.shaping.options)
+        just_built = any(build.targets == list(targets) and build.sources.commit == commit for build in alike)
+        return not just_built and not any(build.sources.commit == commit for build in self.restorable(targets))
+
     @contextlib.contextmanager
     def following(self, targets: Sequence[str], commit: str | None) -> Iterator[None]:
         """Say why the build in the block will redo finished work, and remember it if it succeeds."""

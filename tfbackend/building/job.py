@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.bazel.find import LAST_RESORT, Bazel, find_bazel, is_exact, version_to_get
-from tfbackend.building.contents import measure_contents
+from tfbackend.building.contents import with_toolchain_examined
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
 from tfbackend.host.detect import Needs, detect_host
@@ -94,7 +94,7 @@ class Job:
         host = detect_host(self.settings, self.checkout, self.state, self.probes, self._needs(environ), environ)
         bazel = BazelFeatures(self._bazel_version())
         facts = Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today)
-        return make_plan(facts._replace(host=host._replace(contents=measure_contents(facts, self.probes))))
+        return make_plan(with_toolchain_examined(facts, self.probes))
 
     def look_again(self) -> None:
         """Forget the facts that another build may have changed, by holding memory or by downloading Bazel."""

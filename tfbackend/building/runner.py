@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,8 +55,39 @@ class Runner:
     def build(self, targets: Sequence[str], *flags: str) -> Built:
         """Build these targets, as one of the checkout's history of builds."""
         staleness = Staleness(self.plan, self._probes)
-        with History(self.plan).following(targets, self._commit), staleness.watching(self.progress.did_work):
+        history = History(self.plan)
+        with (
+            history.following(targets, self._commit),
+            staleness.watching(self.progress.did_work),
+            self._forecasting(history, targets, flags),
+        ):
             return self.run(targets, *flags)
+
+    @contextlib.contextmanager
+    def _forecasting(self, history: History, targets: Sequence[str], flags: Sequence[str]) -> Iterator[None]:
+        """Count the compiles first, where the build may take hours. It then reuses the analysis."""
+        facts = self.plan.facts
+        can_count = facts.tree.features.full_size and facts.bazel.describes_actions_in_json
+        if not can_count or not history.expects_long_build(targets, self._commit):
+            yield
+            return
+        from tfbackend.building.cost import objects_to_make
+        from tfbackend.building.forecast import Forecast
+
+        self.run(targets, *flags, "--nobuild")  # So that downloads are followed and retried as in any build.
+        self.progress.begin("counting the compiles")
+        outputs = []
+        with contextlib.suppress(BackendError):  # The build can do without.
+            outputs = objects_to_make(self.plan, self.bazel, history, targets)
+        forecast, finished = Forecast(facts.state, outputs), False
+        if outputs:
+            self.progress.forecast = forecast.describe
+        try:
+            yield
+            finished = True
+        finally:
+            self.progress.forecast = list
+            forecast.remember(finished=finished)
 
     def run(self, targets: Sequence[str], *flags: str, startup: Sequence[str] = ()) -> Built:
         """Run `bazel build`, and try again where that may help."""

@@ -29,6 +29,7 @@ from tfbackend.versions import dotted
 def findings(job: Job, *, is_doctor: bool = False) -> list[Finding]:
     """What the checks before a build have to say."""
     found = preflight.examine(Subject(job.plan, job.bazel, job.probes, is_doctor))
+    found += [Finding("ok", choice, check="cuda") for choice in job.plan.choices]
     if refusal := refusal_to_overwrite(job.plan):
         found.append(Finding("error", refusal.problem, refusal.cure, "rc"))
     return found
@@ -53,6 +54,8 @@ def build_session(job: Job, title: str) -> Iterator[Runner]:
                 record.heartbeat(status)
                 return status
 
+            for choice in plan.choices:
+                console.announce(choice)
             console.say(f"Building {title}. Log: {record.log}")
             try:
                 with console.live_status(describe):

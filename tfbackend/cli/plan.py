@@ -44,6 +44,7 @@ def _report(plan: Plan, command: list[str], cost: Cost | None) -> dict[str, Any]
     report = {
         "wheel": plan.wheel,
         "command": command,
+        "notes": list(plan.choices),
         "bazelrc": plan.rc_text,
         "bazelrc_path": str(plan.rc.path),
         "settings": {
@@ -61,6 +62,8 @@ def _print_plan(plan: Plan, command: list[str]) -> None:
     console.show(f"Wheel:    {plan.wheel or 'not known before a build'}")
     console.show(f"Compiler: {plan.toolchain}")
     console.show(f"Command:  {shlex.join(command)}")
+    for choice in plan.choices:
+        console.show(f"Note:     {choice}")
     console.show("Settings:" if shown else "Settings: all at their defaults")
     for name, value in shown.items():
         console.show(f"  {name} = {json.dumps(value)}  (from {settings.origins[name]})")

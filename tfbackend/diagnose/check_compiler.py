@@ -33,7 +33,7 @@ int main() { std::atomic<int> zero{0}; std::ostringstream text; text << zero; re
 _C_PROGRAM = Program("trial.c", "int class;\n")  # Not valid as C++.
 _EMPTY = Program("empty.cc", "")
 _MEND_FLAGS = "Correct the flag, in `opt_flags`, `bazel_flags`, `env` or an rc file. Or name a newer `compiler`."
-_X86_SETS = ("SSE4_2", "AVX", "AVX2", "FMA", "AVX512F", "AVX512VNNI", "AVX512FP16", "AMX_TILE")
+_X86_SETS = ("SSE4_2", "AVX", "AVX2", "FMA", "AVX512F", "AVX512VNNI", "AVX512BF16", "AVXVNNI", "AVX512FP16", "AMX_TILE")
 _INSTRUCTION_SETS = (*_X86_SETS, "ARM_FEATURE_SVE")
 # Preprocessed, it lists the sets that are turned on.
 _SETS_PROGRAM = Program(
@@ -208,6 +208,11 @@ def _check_instruction_sets(subject: Subject, compiler: Compiler, machine_flags:
         yield risky(
             f"The flags ask for {', '.join(sorted(wanted - here))}, which this CPU lacks, and the build runs its code.",
             "Build on a machine that has it, or lower `opt_flags`.",
+        )
+    if unknown := [name for name in subject.plan.facts.host.limits.instruction_sets if name.upper() in wanted]:
+        yield fatal(
+            f"The flags have the compiler use {', '.join(unknown)}, which its assembler does not know.",
+            f"Add {' '.join(f'-mno-{name}' for name in unknown)} to `opt_flags`, or install newer binutils.",
         )
     if "AVX512FP16" in wanted and (2, 12) <= subject.plan.facts.tree.release < (2, 18):
         yield risky("This release's Eigen does not compile with AVX512-FP16.", "Add -mno-avx512fp16 to `opt_flags`.")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
+from tfbackend.diagnose.check_cuda_files import check_cuda_files
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
 from tfbackend.diagnose.trial_compile import Program, attempt
-from tfbackend.host.detect import DEFAULT_ROCM
 from tfbackend.plan import cuda_tables
+from tfbackend.plan.cuda import LIBRARIES
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import first_able_clang, hermetic_clang
 from tfbackend.settings.kinds import Capability
@@ -18,13 +17,6 @@ from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import Numbers, dotted, numbers
 
 _KERNEL = Program("trial.cu", "__attribute__((global)) void kernel() {}\n")
-_CUDA_LIBRARIES = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
-_LIBRARIES = {
-    # The rule for CUPTI reads a version from the long form of its name, such as libcupti.so.2024.2.1.
-    "cuda_path": [*(f"lib{name}.so.*" for name in _CUDA_LIBRARIES), "libcupti.so.*.*"],
-    "cudnn_path": ["libcudnn.so.*"],
-    "nccl_path": ["libnccl.so.*"],
-}
 _OLDER_COMPILER = "Install an older GCC, which is then chosen, or name it in `compiler`. Or use a newer CUDA."
 
 
@@ -35,29 +27,12 @@ def check_cuda(subject: Subject) -> Iterator[Finding]:
     toolchain = plan.toolchain
     findings = list(_toolkit(plan))
     for capability in toolchain.capabilities:
-        findings += _capability(toolchain.cuda_version, capability)
+        findings += _capability(plan, capability)
     if not any(finding.level == "error" for finding in findings) and not toolchain.crosstool:
         findings += _clang(subject) if toolchain.gpu_compiler == "clang" else _nvcc(subject)
-    if plan.facts.tree.features.hermetic_cuda and _is_local(plan) and plan.facts.host.cuda:
-        findings += _layout("cuda_path", Path(plan.facts.host.cuda.path))
+    findings += check_cuda_files(plan)
     listed = ", ".join(each.dotted for each in toolchain.capabilities)
     yield from findings or [fine(f"CUDA {dotted(toolchain.cuda_version)} with {toolchain.gpu_compiler}, for {listed}.")]
-
-
-def check_rocm(subject: Subject) -> Iterator[Finding]:
-    settings = subject.plan.facts.settings
-    if not settings.rocm:
-        return
-    folder = settings.rocm_path or DEFAULT_ROCM
-    parts = list(filter(None, subject.plan.options.variables.get("TF_ROCM_MULTIPLE_PATHS", "").split(":")))
-    if absent := [part for part in parts if not os.path.isdir(part)]:
-        yield fatal(f"TF_ROCM_MULTIPLE_PATHS has {absent[0]}, which is not a folder.", "Correct it.")
-    elif not parts and not (folder / "include").is_dir():
-        yield fatal(f"`rocm` is on, but {folder} holds no ROCm.", "Install it, or set `rocm_path`.")
-    elif not (settings.rocm_targets or subject.plan.facts.host.amd_gpus):
-        yield risky("No AMD GPU was found to compile for.", "Set `rocm_targets`.")
-    else:
-        yield fine(f"ROCm in {len(parts)} folders." if parts else f"ROCm at {folder}.")
 
 
 def _is_local(plan: Plan) -> bool:
@@ -69,14 +44,25 @@ def _toolkit(plan: Plan) -> Iterator[Finding]:
     for name, folder in (("cudnn_path", settings.cudnn_path), ("nccl_path", settings.nccl_path)):
         if folder and not folder.is_dir():
             yield fatal(f"`{name}` is {folder}, which is not a folder.", "Correct it.")
-        elif folder and plan.facts.tree.features.hermetic_cuda:
-            yield from _layout(name, folder)
     if _is_local(plan):
         yield from _local_toolkit(plan)
-        return
-    for name, version in (("cuda_version", settings.cuda_version), ("cudnn_version", settings.cudnn_version)):
-        if version and len(numbers(version)) < 3:
-            yield risky(f"The tree downloads only exact versions, and `{name}` is {version}.", "Give all three parts.")
+    if plan.facts.tree.features.hermetic_cuda:
+        yield from _listed(plan)
+
+
+def _listed(plan: Plan) -> Iterator[Finding]:
+    """Check the versions that the user set against those that the tree can download."""
+    settings, downloadable = plan.facts.settings, plan.facts.tree.downloadable
+    for setting, library in LIBRARIES.items():
+        given, listed = getattr(settings, setting), downloadable.versions.get(library, [])
+        used = numbers(plan.options.variables.get(f"HERMETIC_{library}_VERSION", ""))
+        if not given or used in listed or getattr(settings, setting.replace("version", "path")):
+            continue
+        # Where the tree's list is elsewhere, it may have gone on, and only a gap in what we see of it tells.
+        is_certain = downloadable.is_complete and bool(listed)
+        if is_certain or len(used) < 3 or (len(listed) > 2 and used < listed[-1]):
+            known = f"It lists {', '.join(map(dotted, listed))}." if listed else "Give all three parts."
+            yield (fatal if is_certain else risky)(f"`{setting}` is {given}, which this tree does not list.", known)
 
 
 def _local_toolkit(plan: Plan) -> Iterator[Finding]:
@@ -97,46 +83,22 @@ def _local_toolkit(plan: Plan) -> Iterator[Finding]:
         yield fatal(
             f"`cuda_version` is {facts.settings.cuda_version}, but {holds}.", "Correct `cuda_version` or `cuda_path`."
         )
-    folders = [facts.settings.cudnn_path, toolkit.path, "/usr", *facts.host.environ.get("TF_CUDA_PATHS", "").split(",")]
-    if not facts.tree.features.hermetic_cuda and not any(_has_cudnn(str(folder)) for folder in folders if folder):
-        yield risky(
-            f"No include/cudnn.h was found beside {toolkit.path} or in /usr.", "Install cuDNN, or set `cudnn_path`."
-        )
 
 
 def _is_in_series(version: Numbers, series: Numbers) -> bool:
     return version[: len(series)] == series
 
 
-def _layout(setting: str, folder: Path) -> Iterator[Finding]:
-    """Check a local copy for a hermetic tree, which wants the layout of NVIDIA's archives: all libraries in lib."""
-    instead = f"Or remove `{setting}`, and the tree downloads its own."
-    if not (folder / "lib").is_dir() and (folder / "lib64").is_dir():
-        yield fatal(
-            f"`{setting}` is {folder}, which has lib64, but this tree looks only in lib.",
-            f"Link the one to the other: `ln -s lib64 {shlex.quote(str(folder / 'lib'))}`. {instead}",
-        )
-    elif missing := [pattern for pattern in _LIBRARIES[setting] if not any(folder.glob(f"lib/{pattern}"))]:
-        yield fatal(
-            f"`{setting}` is {folder}, whose lib folder has no {', '.join(missing)}.",
-            f"Install or link them there. NVIDIA's installer keeps CUPTI apart, in extras/CUPTI. {instead}",
-        )
-
-
-def _has_cudnn(folder: str) -> bool:
-    return any(any(Path(folder).glob(pattern)) for pattern in ("include/cudnn*.h", "include/*/cudnn*.h"))
-
-
-def _capability(cuda: Numbers, capability: Capability) -> Iterator[Finding]:
-    number = capability.number
+def _capability(plan: Plan, capability: Capability) -> Iterator[Finding]:
+    cuda, number, listed = plan.toolchain.cuda_version, capability.number, plan.facts.tree.downloadable
     first = cuda_tables.first_cuda(number)
     if not cuda_tables.is_known(number):
         yield risky(f"tfbackend does not know compute capability {capability.dotted}.", "Check `compute_capabilities`.")
     elif cuda and first[: len(cuda)] > cuda:
-        yield fatal(
-            f"Compute capability {capability.dotted} needs CUDA {dotted(first)}, not {dotted(cuda)}.",
-            "Raise `cuda_version`, or change `compute_capabilities`.",
-        )
+        cure = "Raise `cuda_version`, or change `compute_capabilities`."
+        if listed.is_complete and max(listed.versions["CUDA"], default=first) < first:
+            cure = 'This tree lists none so new. Use a newer tree, or compute_capabilities = "compute_90" for PTX.'
+        yield fatal(f"Compute capability {capability.dotted} needs CUDA {dotted(first)}, not {dotted(cuda)}.", cure)
     elif cuda_tables.dropped_by(cuda, number):
         yield fatal(
             f"CUDA {dotted(cuda)} no longer compiles for compute capability {capability.dotted}.",

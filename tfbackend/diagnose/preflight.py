@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from tfbackend import console
-from tfbackend.diagnose import check_compiler, check_gpu, check_machine, check_names, check_tools, check_variables
+from tfbackend.diagnose import (
+    check_compiler,
+    check_gpu,
+    check_includes,
+    check_machine,
+    check_names,
+    check_rocm,
+    check_tools,
+    check_variables,
+)
 from tfbackend.diagnose.findings import Finding, Subject
 from tfbackend.errors import BackendError, nearest, raise_together
 from tfbackend.settings.model import Settings
@@ -18,8 +27,9 @@ CHECKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
     "env": check_variables.check_variables,
     "compiler": check_compiler.check_compiler,
     "linker": check_compiler.check_linker,
+    "includes": check_includes.check_includes,
     "cuda": check_gpu.check_cuda,
-    "rocm": check_gpu.check_rocm,
+    "rocm": check_rocm.check_rocm,
     "disk": check_machine.check_disk,
     "memory": check_machine.check_memory,
     "workspace": check_machine.check_workspace,

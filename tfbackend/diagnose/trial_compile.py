@@ -33,12 +33,12 @@ def attempt(
         result = _run(program, command, environment, then_run_in)
         if not result.ok:
             failures.append(result)
-        return [result.stdout] if result.ok else None  # In a list, since an empty answer would not be remembered.
+        return [result.stdout, result.stderr] if result.ok else None
 
     contents = facts.host.contents
     tools = (toolchain, contents.compiling, contents.linking, contents.others, facts.host.cuda)
-    answer = subject.probes.recall(("trial", *tools, program, command, environment, then_run_in), ask)
-    return failures[0] if failures else process.Result(0, answer[0], "")
+    answer = subject.probes.recall(("trial and its output", *tools, program, command, environment, then_run_in), ask)
+    return failures[0] if failures else process.Result(0, *answer)
 
 
 def variables_lacking(subject: Subject, program: Program, command: Sequence[str]) -> list[str]:

@@ -86,6 +86,13 @@ class Contents(NamedTuple):
     standard_headers: tuple[str, ...] = ()  # Those that `compiling` covers.
 
 
+class Limits(NamedTuple):
+    """What the chosen toolchain turned out not to do when it was tried."""
+
+    instruction_sets: tuple[str, ...] = ()  # Those of XNNPACK that the compiler or its assembler lacks.
+    undefined_versions: bool = False  # The linker refuses a version script that names an undefined symbol.
+
+
 class Host(NamedTuple):
     system: str
     architecture: str
@@ -101,6 +108,7 @@ class Host(NamedTuple):
     tool_folders: Mapping[str, str | None] = MappingProxyType({})  # For tools outside the system's folders.
     named_tools: Mapping[str, str] = MappingProxyType({})  # The program for each of `tools`.
     contents: Contents = Contents()
+    limits: Limits = Limits()
     windows: Windows | None = None
     certificates: str = ""  # A hash of `ca_certificates`.
     environ: Mapping[str, str] = MappingProxyType({})

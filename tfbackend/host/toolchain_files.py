@@ -30,7 +30,7 @@ _HEADERS = """
     sys/eventfd.h sys/file.h sys/ioctl.h sys/mman.h sys/prctl.h sys/resource.h sys/socket.h sys/stat.h sys/syscall.h
     sys/time.h sys/types.h sys/uio.h sys/un.h sys/utsname.h sys/wait.h arm_neon.h cpuid.h immintrin.h
 """
-_LINKING_PROGRAMS = ("collect2", "ld", "ld.gold", "ld.lld", "ar")
+_LINKING_PROGRAMS = ("collect2", "ld", "ld.gold", "ld.lld", "ld.bfd", "ld.mold", "ar")
 _LIBRARIES = (
     *("libstdc++.so", "libstdc++.a", "libc++.so.1", "libc++.a", "libgcc.a", "libgcc_s.so.1"),
     *("libc.so.6", "libc_nonshared.a", "libm.so.6", "Scrt1.o", "crti.o", "crtbeginS.o"),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from tfbackend.errors import BackendError
 from tfbackend.files import short_hash
+from tfbackend.host.limits import ALLOW_UNDEFINED
 from tfbackend.host.model import Compiler
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
@@ -123,14 +124,20 @@ def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option
         yield action_env("CLANG_COMPILER_PATH", compiler.path, "compiler")
         yield repo_env("BAZEL_COMPILER", compiler.path, "compiler")
     if system != "macos":
-        yield from options(f"works around {compiler.vendor} {compiler.major}", *_workarounds(compiler))
+        known = list(_workarounds(compiler))
+        yield from options(f"works around {compiler.vendor} {compiler.major}", *known)
+        for name in facts.host.limits.instruction_sets:
+            if (flag := f"--define=xnn_enable_{name}=false") not in known:
+                yield Option(flag, f"the assembler or the compiler failed a trial of {name}")
 
 
 def linker_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
     uses_lld = is_hermetic(facts) or bool(compiler and compiler.linker)
-    if uses_lld and facts.host.system == "linux" and builds_openmp(facts.settings, facts.tree, facts.host.system):
-        reason = "OpenMP exports symbols that it lacks, which lld 17 refuses"
-        yield from options(reason, "--linkopt=-Wl,--undefined-version", "--host_linkopt=-Wl,--undefined-version")
+    flags = (f"--linkopt={ALLOW_UNDEFINED}", f"--host_linkopt={ALLOW_UNDEFINED}")
+    if facts.host.limits.undefined_versions:
+        yield from options("the linker refuses version scripts that name undefined symbols, as the tree's do", *flags)
+    elif uses_lld and facts.host.system == "linux" and builds_openmp(facts.settings, facts.tree, facts.host.system):
+        yield from options("OpenMP exports symbols that it lacks, which lld 17 refuses", *flags)
 
 
 def _workarounds(compiler: Compiler) -> Iterator[str]:

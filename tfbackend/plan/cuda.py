@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 from tfbackend.errors import BackendError
 from tfbackend.plan import cuda_tables
-from tfbackend.plan.cuda_versions import configured_version, cuda_variables, version_configs
+from tfbackend.plan.cuda_versions import (
+    companion_version,
+    configured_version,
+    cuda_variables,
+    exact_version,
+    version_configs,
+)
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
 from tfbackend.plan.options import Option, action_env, config, repo_env
@@ -31,6 +37,7 @@ class _Variable(NamedTuple):
 
 _SETTINGS = ("cuda_version", "cudnn_version", "nccl_version", "cuda_path", "cudnn_path", "nccl_path")
 _VARIABLES = {setting: _Variable(*VARIABLES[setting]) for setting in _SETTINGS}
+LIBRARIES = {"cuda_version": "CUDA", "cudnn_version": "CUDNN", "nccl_version": "NCCL"}
 # How many parts of its version a local library's header is matched on.
 _MATCHED_PARTS = {"cuda_version": 2, "cudnn_version": 3, "nccl_version": 3}
 
@@ -52,6 +59,25 @@ def cuda_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
         yield from _hermetic(facts, toolchain)
     else:
         yield from _local(facts, toolchain)
+
+
+def cuda_choices(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> Iterator[str]:
+    """A sentence for each version that was chosen for the user."""
+    settings, seen = facts.settings, effective.variables
+    if not settings.cuda or not facts.tree.features.hermetic_cuda:
+        return
+    for setting, library in LIBRARIES.items():
+        given, used = getattr(settings, setting), seen.get(f"HERMETIC_{library}_VERSION")
+        if given and used != given:
+            yield f"`{setting}` is {given}, so the build uses {used}."
+    default = configured_version(facts)
+    if default and toolchain.cuda_version != default and not (settings.cuda_version or settings.cuda_path):
+        gpus = ", ".join(each.dotted for each in toolchain.capabilities)
+        cudnn = f", with cuDNN {seen['HERMETIC_CUDNN_VERSION']}" if "HERMETIC_CUDNN_VERSION" in seen else ""
+        yield (
+            f"The tree's CUDA {dotted(default)} cannot compile for capability {gpus}, "
+            f"so the build uses CUDA {dotted(toolchain.cuda_version)}{cudnn}."
+        )
 
 
 def _refuse_where_unsupported(tree: Tree, system: str) -> None:
@@ -97,7 +123,8 @@ def _hermetic(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
         yield from _another_version(facts, toolchain.cuda_version)
     for setting, variable in _VARIABLES.items():
         if value := getattr(facts.settings, setting):
-            yield repo_env(variable.hermetic, value, setting)
+            exact = dotted(exact_version(facts, LIBRARIES[setting], value)) if setting in LIBRARIES else value
+            yield repo_env(variable.hermetic, exact, setting)
     if toolchain.capabilities:
         yield repo_env("HERMETIC_CUDA_COMPUTE_CAPABILITIES", _spelled(toolchain.capabilities), "compute_capabilities")
 
@@ -108,13 +135,15 @@ def _another_version(facts: Facts, cuda: Numbers) -> Iterator[Option]:
     configs = version_configs(facts, cuda)
     yield from (config(name, "cuda_version") for name in configs)
     if not settings.cuda_version:
-        reason = "cuda_path" if settings.cuda_path else "the oldest CUDA for these GPUs"
+        reason = "cuda_path" if settings.cuda_path else "the nearest CUDA that serves these GPUs"
         yield repo_env("HERMETIC_CUDA_VERSION", dotted(cuda), reason)
     seen = cuda_variables(facts, *configs)
     for variable, oldest in cuda_tables.companions(cuda).items():
         if variable in seen and numbers(seen[variable]) < numbers(oldest):
             # A version from a setting or a variable comes later in the rc, and wins.
-            yield repo_env(variable, oldest, f"goes with CUDA {dotted(cuda)}")
+            yield repo_env(
+                variable, dotted(companion_version(facts, variable, numbers(oldest))), f"goes with CUDA {dotted(cuda)}"
+            )
 
 
 def _local(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:

@@ -52,13 +52,10 @@ _OLDEST_KEPT: dict[Numbers, int] = {(11, 0): 35, (12, 0): 50, (13, 0): 75}
 HERMETIC_CLANG = 18
 # Earlier ones include texture_fetch_functions.h, which CUDA 13 no longer has.
 _FIRST_CLANG_FOR_CUDA_13 = 22
-# Hermetic trees know CUDA by exact versions. For these series that is not, or not best, the one that ends in 0.
-_DOWNLOADABLE: dict[Numbers, Numbers] = {
-    (11, 8): (11, 8),
-    (12, 1): (12, 1, 1),
-    (12, 3): (12, 3, 2),
-    (12, 8): (12, 8, 1),
-    (12, 9): (12, 9, 1),
+# For a tree that does not show its list: the last version of each series, where that does not end in 0.
+_LAST_OF_SERIES: dict[str, list[Numbers]] = {
+    "CUDA": [(11, 8), (12, 1, 1), (12, 3, 2), (12, 4, 1), (12, 5, 1), (12, 6, 3), (12, 8, 1), (12, 9, 1)],
+    "CUDNN": [(8, 9, 7, 29), (9, 1, 1), (9, 2, 1), (9, 5, 1), (9, 7, 1), (9, 10, 2)],
 }
 # From each CUDA release on: the oldest downloads that go with it, by the variable that names them.
 _COMPANIONS: dict[Numbers, dict[str, str]] = {
@@ -98,9 +95,11 @@ def first_clang_for_cuda(cuda: Numbers) -> int:
     return _FIRST_CLANG_FOR_CUDA_13 if cuda >= (13,) else 0
 
 
-def downloadable(series: Numbers) -> Numbers:
-    """The exact version under which a hermetic tree knows a series such as 12.8."""
-    return _DOWNLOADABLE.get(series, (*series, 0))
+def last_of_series(library: str, series: Numbers) -> Numbers:
+    """The exact version under which hermetic trees know a series such as CUDA 12.8. Any other stays as it is."""
+    if len(series) != 2 or library not in _LAST_OF_SERIES:
+        return series
+    return next((version for version in _LAST_OF_SERIES[library] if version[:2] == series), (*series, 0))
 
 
 def companions(cuda: Numbers) -> dict[str, str]:

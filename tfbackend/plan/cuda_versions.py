@@ -34,22 +34,62 @@ def version_configs(facts: Facts, cuda: Numbers) -> list[str]:
     return []
 
 
+def exact_version(facts: Facts, library: str, given: str) -> Numbers:
+    """What a version such as 12.6 means to a tree that downloads: the newest of that series that it lists."""
+    listed, series = facts.tree.downloadable, numbers(given)
+    if not facts.tree.features.hermetic_cuda:
+        return series
+    return listed.newest_of(library, series) or cuda_tables.last_of_series(library, series)
+
+
 def choose_version(facts: Facts) -> Numbers:
     """The CUDA version, or nothing where it cannot be told."""
     settings, toolkit = facts.settings, facts.host.cuda
     hermetic = facts.tree.features.hermetic_cuda
     if settings.cuda_version:
-        return numbers(settings.cuda_version)
+        return exact_version(facts, "CUDA", settings.cuda_version)
     if toolkit and not hermetic:
         return toolkit.version
     default = configured_version(facts) or _tested_version(facts)
     if toolkit and settings.cuda_path:
-        series = toolkit.version[:2]
-        return default if default[:2] == series else cuda_tables.downloadable(series)
-    needed = max((cuda_tables.first_cuda(each.number) for each in _wanted_capabilities(facts)), default=())
-    if hermetic and default and default < needed and not _user_chose_version(facts):
-        return cuda_tables.downloadable(needed)
+        return _version_for_toolkit(facts, toolkit.version[:2], default)
+    if hermetic and default and not _user_chose_version(facts):
+        return _able_version(facts, default)
     return default
+
+
+def _version_for_toolkit(facts: Facts, series: Numbers, default: Numbers) -> Numbers:
+    """A toolkit tells only its series, so the oldest of that series is all that the wheel can require."""
+    if default[:2] == series:
+        return default
+    listed = facts.tree.downloadable.versions.get("CUDA", [])
+    return next((version for version in listed if version[:2] == series), (*series, 0))
+
+
+def _able_version(facts: Facts, default: Numbers) -> Numbers:
+    """The default if it serves the GPUs, or else the listed version that does and is nearest to it."""
+    gpus, listed = [each.number for each in _wanted_capabilities(facts)], facts.tree.downloadable
+
+    def serves(version: Numbers) -> bool:
+        return all(cuda_tables.compiles_for(version, gpu) for gpu in gpus)
+
+    if serves(default):
+        return default
+    known = list(listed.versions.get("CUDA", []))
+    if not listed.is_complete:
+        known.append(cuda_tables.last_of_series("CUDA", max(map(cuda_tables.first_cuda, gpus))))
+    able = sorted(filter(serves, known))
+    if newer := [version for version in able if version > default]:
+        return newer[0]
+    return able[-1] if able else default
+
+
+def companion_version(facts: Facts, variable: str, oldest: Numbers) -> Numbers:
+    """The oldest listed version of a library that is new enough for this CUDA, or failing that the best there is."""
+    listed = facts.tree.downloadable
+    versions = listed.versions.get(variable.removeprefix("HERMETIC_").removesuffix("_VERSION"), [])
+    best = versions[-1] if versions and listed.is_complete else oldest
+    return next((version for version in versions if version >= oldest), best)
 
 
 def choose_capabilities(facts: Facts, cuda: Numbers) -> tuple[Capability, ...]:

@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     jobs: int
     identity: Identity
     tag: str
+    choices: tuple[str, ...]  # What was decided for the user that they would want to hear.
 
     @property
     def wheel(self) -> str | None:

@@ -10,7 +10,7 @@ from tfbackend.plan.accelerators import accelerator_options
 from tfbackend.plan.caches import cache_options, disk_cache, output_base
 from tfbackend.plan.compiler import compiler_options, linker_options, starter_script
 from tfbackend.plan.crosstool import crosstool_options, target_architecture
-from tfbackend.plan.cuda import cuda_options
+from tfbackend.plan.cuda import cuda_choices, cuda_options
 from tfbackend.plan.downloads import download_options, downloader_rules
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.environment import client_environment, environment_options, exported_options, passed_options
@@ -53,6 +53,7 @@ def make_plan(facts: Facts) -> Plan:
         jobs=job_count(facts),
         identity=expected_identity(settings, tree, facts.recipe, host.system, facts.today),
         tag=wheel_tag(settings, host.python, host.system, target_architecture(facts)),
+        choices=tuple(cuda_choices(facts, toolchain, effective)),
     )
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tfbackend import rcfile, secrets
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
+from tfbackend.tree.downloadable import NONE_LISTED, Downloadable, read_downloadable
 from tfbackend.tree.features import Texts, TreeFeatures, read_features
 from tfbackend.tree.frozen import Identity, read_frozen
 from tfbackend.tree.project import Project, identify
@@ -40,6 +41,7 @@ class Tree(NamedTuple):
     frozen: Identity | None  # Set in an unpacked sdist.
     build_packages: tuple[str, ...]  # What the host's Python must have, where the tree uses it.
     python_locks: dict[str, Path]  # By version: "3.12" or "3.14-freethreaded".
+    downloadable: Downloadable
     wheel_feed: Path | None  # A folder whose wheels the WORKSPACE installs into the build.
 
     @property
@@ -138,6 +140,7 @@ def read_tree(root: Path) -> Tree:
         frozen=read_frozen(root),
         build_packages=_build_packages(root, setup_script) if features.host_python else (),
         python_locks=locks,
+        downloadable=read_downloadable(root, texts.workspace, texts.bazelrc) if features.hermetic_cuda else NONE_LISTED,
         wheel_feed=_wheel_feed(root, texts.workspace),
     )
 

@@ -1,0 +1,89 @@
+"""How long a build has left, from the compiles that it has to run and what each took on this machine before.
+
+Bazel's own count is no guide: its total grows, and its cheap actions come first. Nor is the pace so far, since one
+compile takes a thousand times as long as another. So a build with no earlier one to go by gets no estimate.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tfbackend.console import duration
+from tfbackend.files import short_hash, write_if_changed
+from tfbackend.state.layout import State
+from tfbackend.systems import this_machine
+
+FORMAT = 1
+_AFTERWARDS = "afterwards"  # Stands among the compiles for the links and the packing that follow the last.
+_SECONDS_BETWEEN_LOOKS = 5
+_SHARE_THAT_MUST_BE_KNOWN = 0.8
+_SHARE_BEFORE_ESTIMATING = 0.05
+_MOST_KEPT = 60_000
+
+
+class Forecast:
+    def __init__(self, state: State, outputs: Sequence[Path], clock: Callable[[], float] = time.time) -> None:
+        """`outputs` are the object files that the build, which starts now, is to make."""
+        self._path = state.generated / f"times-{FORMAT}-{short_hash(this_machine())}.json"
+        self._clock = clock
+        self._started = clock()
+        self._looked = self._started
+        self._waiting = set(outputs)
+        self._made: dict[Path, float] = {}  # When each appeared.
+        self._earlier: dict[str, float] = {}
+        with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):  # Damage costs only the estimate.
+            self._earlier = {name: float(seconds) for name, seconds in json.loads(self._path.read_bytes()).items()}
+        known = [self._earlier[_name(output)] for output in outputs if _name(output) in self._earlier]
+        can_tell = bool(known) and len(known) >= _SHARE_THAT_MUST_BE_KNOWN * len(outputs)
+        average = sum(known) / len(known) if known else 0
+        self._shares = {output: self._earlier.get(_name(output), average) for output in outputs} if can_tell else {}
+
+    def describe(self) -> list[str]:
+        if self._clock() - self._looked >= _SECONDS_BETWEEN_LOOKS:
+            self._look()
+        parts = [f"{len(self._made):,} of {len(self._made) + len(self._waiting):,} compiles"]
+        if (left := self._seconds_left()) is not None:
+            minutes = max(1, round(left / 60))
+            parts.append(f"about {duration(minutes * 60).removesuffix(' 00 s')} left")
+        return parts
+
+    def remember(self, *, finished: bool) -> None:
+        """Store each compile's share of the time: from the end of the one before it to its own."""
+        self._look()
+        shares, before = {}, self._started
+        for output, moment in sorted(self._made.items(), key=lambda made: made[1]):
+            shares[_name(output)], before = round(moment - before, 3), moment
+        if finished and shares:
+            shares[_AFTERWARDS] = round(self._clock() - before, 3)
+        kept = [*(item for item in self._earlier.items() if item[0] not in shares), *shares.items()]
+        with contextlib.suppress(OSError):
+            write_if_changed(self._path, json.dumps(dict(kept[-_MOST_KEPT:])))
+
+    def _look(self) -> None:
+        self._looked = self._clock()
+        for output in list(self._waiting):
+            with contextlib.suppress(OSError):
+                status = os.stat(output)
+                if status.st_size and status.st_mtime >= self._started:
+                    self._made[output] = status.st_mtime
+                    self._waiting.discard(output)
+
+    def _seconds_left(self) -> float | None:
+        done = sum(self._shares.get(output, 0) for output in list(self._made))
+        to_do = sum(self._shares.get(output, 0) for output in list(self._waiting))
+        if not to_do or not done or done < _SHARE_BEFORE_ESTIMATING * (done + to_do):
+            return None
+        pace = (self._clock() - self._started) / done  # Other flags, `jobs` or load make it differ from last time.
+        return (to_do + self._earlier.get(_AFTERWARDS, 0)) * pace
+
+
+def _name(output: Path) -> str:
+    """What a compile is known by in any checkout and with any settings."""
+    configuration, below = re.split("/bin/|$", output.as_posix().rpartition("/bazel-out/")[2], maxsplit=1)
+    return f"tool {below}" if "exec" in configuration or configuration == "host" else below

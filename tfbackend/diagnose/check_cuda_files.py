@@ -1,0 +1,133 @@
+"""Checks that a local CUDA, cuDNN, NCCL or TensorRT has every library and header that the tree will look for."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tfbackend.diagnose.findings import Finding, fatal, risky
+from tfbackend.files import read_text
+from tfbackend.plan.model import Plan
+from tfbackend.versions import Numbers, dotted, numbers
+
+_PARTS = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
+_HEADERS = {
+    "cuda_path": ["cuda.h", "cublas*.h", "cufft.h", "curand.h", "cusolver*.h", "cusparse.h", "cupti.h"],
+    "cudnn_path": ["cudnn*.h"],
+    "nccl_path": ["nccl.h"],
+}
+_LIBRARIES = {
+    # A hermetic tree reads CUPTI's version from the long form of its name, such as libcupti.so.2024.2.1.
+    "cuda_path": [*(f"lib{name}.so.*" for name in _PARTS), "libcupti.so.*.*"],
+    "cudnn_path": ["libcudnn.so.*"],
+    "nccl_path": ["libnccl.so.*"],
+}
+# Where trees that do not download CUDA look, below each of TF_CUDA_PATHS.
+_HEADER_FOLDERS = (
+    *("", "include", "include/cuda", "include/*-linux-gnu", "include/cuda/CUPTI", "targets/*/include"),
+    *("extras/CUPTI/include", "local/cuda/extras/CUPTI/include"),
+)
+_LIBRARY_FOLDERS = (
+    "",
+    "lib64",
+    "lib",
+    "lib/*-linux-gnu",
+    "extras/CUPTI/*",
+    "local/cuda/lib64",
+    "local/cuda/extras/CUPTI/*",
+)
+_TENSORRT_RULES = "third_party/tensorrt/tensorrt_configure.bzl"
+_NO_TENSORRT = "Or set tensorrt = false."
+
+
+def check_cuda_files(plan: Plan) -> Iterator[Finding]:
+    settings, toolkit = plan.facts.settings, plan.facts.host.cuda
+    if plan.facts.host.system != "linux":
+        return
+    if plan.facts.tree.features.hermetic_cuda:
+        named = {
+            "cuda_path": toolkit and settings.cuda_path,
+            "cudnn_path": settings.cudnn_path,
+            "nccl_path": settings.nccl_path,
+        }
+        for setting, folder in named.items():
+            if folder and folder.is_dir():
+                yield from _laid_out_as_downloads(setting, folder)
+    elif toolkit:
+        yield from _found_by_search(plan)
+    is_local = settings.cuda_path or not plan.facts.tree.features.hermetic_cuda
+    if toolkit and is_local and _missing(["libdevice*.bc"], [toolkit.path], ["nvvm/libdevice", "lib/*/libdevice"]):
+        yield risky(f"{toolkit.path} has no nvvm/libdevice, which GPU code is linked with.", "Install CUDA's nvvm.")
+
+
+def _laid_out_as_downloads(setting: str, folder: Path) -> Iterator[Finding]:
+    """A hermetic tree wants the layout of NVIDIA's archives: all libraries in lib, and all headers in include."""
+    instead = f"Or remove `{setting}`, and the tree downloads its own."
+    if not (folder / "lib").is_dir() and (folder / "lib64").is_dir():
+        yield fatal(
+            f"`{setting}` is {folder}, which has lib64, but this tree looks only in lib.",
+            f"Link the one to the other: `ln -s lib64 {shlex.quote(str(folder / 'lib'))}`. {instead}",
+        )
+        return
+    for below, patterns in (("lib", _LIBRARIES[setting]), ("include", _HEADERS[setting])):
+        if missing := _missing(patterns, [str(folder)], [below]):
+            yield fatal(
+                f"`{setting}` is {folder}, whose {below} folder has no {', '.join(missing)}.",
+                f"Install or link them there. NVIDIA's installer keeps CUPTI apart, in extras/CUPTI. {instead}",
+            )
+
+
+def _found_by_search(plan: Plan) -> Iterator[Finding]:
+    seen = plan.options.variables
+    everywhere = seen.get("TF_CUDA_PATHS", "").split(",")
+    wanted = {"cuda_path": "CUDA_TOOLKIT_PATH", "cudnn_path": "CUDNN_INSTALL_PATH"}
+    if seen.get("TF_NCCL_VERSION"):  # Otherwise the tree builds its own.
+        wanted["nccl_path"] = "NCCL_INSTALL_PATH"
+    for setting, variable in wanted.items():
+        bases = [base for base in dict.fromkeys([seen.get(variable), seen.get("NCCL_HDR_PATH"), *everywhere]) if base]
+        libraries = [f"{pattern.partition('.')[0]}.so*" for pattern in _LIBRARIES[setting]]
+        missing = _missing(_HEADERS[setting], bases, _HEADER_FOLDERS) + _missing(libraries, bases, _LIBRARY_FOLDERS)
+        if missing:
+            yield fatal(
+                f"The build needs {', '.join(missing)}, and would not find that in {', '.join(bases)}.",
+                f"Install the development packages, or set `{setting}`.",
+            )
+    if seen.get("TF_NEED_TENSORRT") == "1" or plan.facts.settings.tensorrt:
+        yield from _tensorrt(
+            plan.facts.tree.root, [base for base in (seen.get("TENSORRT_INSTALL_PATH"), *everywhere) if base]
+        )
+
+
+def _tensorrt(root: Path, bases: list[str]) -> Iterator[Finding]:
+    header = next(_found("NvInferVersion.h", bases, _HEADER_FOLDERS), None)
+    if header is None or _missing(["libnvinfer.so*"], bases, _LIBRARY_FOLDERS):
+        yield fatal(
+            f"TensorRT is on, but its NvInferVersion.h and libnvinfer are not both in {', '.join(bases)}.",
+            f"Install it, or export TENSORRT_INSTALL_PATH. {_NO_TENSORRT}",
+        )
+        return
+    parts = re.findall(r"#define NV_TENSORRT_M(?:AJOR|INOR) +(\d+)", header.read_text("latin-1"))
+    version = numbers(".".join(parts[:2]))
+    if missing := [name for name in _tensorrt_headers(root, version) if not header.with_name(name).exists()]:
+        yield fatal(
+            f"This tree copies {', '.join(missing)}, which TensorRT {dotted(version)} in {header.parent} lacks.",
+            f"Install TensorRT 8.6, the last that TensorFlow supports. {_NO_TENSORRT}",
+        )
+
+
+def _tensorrt_headers(root: Path, version: Numbers) -> list[str]:
+    """The headers that the tree lists for this version."""
+    lists = re.findall(r"^_TF_TENSORRT_HEADERS(\w*) = \[([^]]*)", read_text(root / _TENSORRT_RULES), re.MULTILINE)
+    by_version = {numbers(ending.replace("_", ".")): re.findall(r"\w+\.h", body) for ending, body in lists}
+    reached = [first for first in by_version if first <= version or not version]
+    return by_version[max(reached)] if reached else ["NvInfer.h", "NvUtils.h"]
+
+
+def _missing(patterns: Iterable[str], bases: Sequence[str], folders: Sequence[str]) -> list[str]:
+    return [pattern for pattern in patterns if next(_found(pattern, bases, folders), None) is None]
+
+
+def _found(pattern: str, bases: Sequence[str], folders: Sequence[str]) -> Iterator[Path]:
+    return (path for base in bases for folder in folders for path in Path(base).glob(str(Path(folder, pattern))))
