@@ -6,7 +6,7 @@ import json
 
 from workbench import PROJECT
 
-from tfbackend.diagnose.explain import signatures
+from tfbackend.diagnose.failures.signatures import signatures
 from tfbackend.settings.configure_variables import VARIABLES
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.schema import json_schema
@@ -25,13 +25,14 @@ def generated() -> dict[str, str]:
         (f"`{name}`", each.kind.name, each.default, each.meaning, each.recompiles.value)
         for name, each in DECLARATIONS.items()
     ]
-    failures = sorted({(f"`{each.kind}`", each.summary, each.fix.replace("<", "\\<")) for each in signatures()})
+    known = [each for each in signatures() if each.phrases]
+    failures = sorted({(f"`{each.kind}`", each.summary, each.fix.replace("<", "\\<")) for each in known})
     variables = [(", ".join(f"`{name}`" for name in names), f"`{setting}`") for setting, names in VARIABLES.items()]
     return dict(
         [
             ("docs/tfbuild.schema.json", json.dumps(json_schema(), indent=2) + "\n"),
             page("docs/settings.md", ("Setting", "Kind", "Default", "Meaning", "A change recompiles"), settings),
-            page("docs/troubleshooting.md", ("Kind", "Cause", "Cure"), failures),
+            page("docs/failures.md", ("Kind", "Cause", "Cure for any build"), failures),
             page("docs/from-configure.md", ("Variable", "Setting"), variables),
         ]
     )

@@ -11,6 +11,7 @@ import pytest
 
 from rig import tools, write
 from rig.checkout import add_step, member, processes, wait_until
+from tfbackend.settings.pyproject import parse_toml
 
 
 def test_a_failure_under_pip_ends_with_the_error_and_the_log(checkout):
@@ -18,6 +19,8 @@ def test_a_failure_under_pip_ends_with_the_error_and_the_log(checkout):
     said = checkout.run(*checkout.PIP, "wheel", ".", ok=False).partition("[end of output]")[0]
     assert "kernel.cc:13" in said
     assert "Cause (" not in said
+    assert "What failed: Compiling minitf/kernel.cc" in said
+    assert "Guess (compile)" in said
     assert re.fullmatch(r"Log: .*/log", said.strip().splitlines()[-1].strip())
     assert checkout.tfbackend("status").startswith("failed")
     assert "kernel.cc:13" in json.loads(checkout.tfbackend("explain", "--json"))["first_error"]
@@ -35,7 +38,26 @@ def test_a_failure_under_pip_ends_with_the_error_and_the_log(checkout):
 def test_real_failures_are_explained(checkout, tmp_path, given, kind):
     header = write(tmp_path, {"outside.h": ""}) / "outside.h"
     settings = {key: value.format(header=header) for key, value in given.items()}
-    assert f"Cause ({kind})" in checkout.tfbackend("build", ok=False, **settings)
+    assert re.search(rf"(Cause|Guess) \({kind}\)", checkout.tfbackend("build", ok=False, **settings))
+
+
+def test_the_printed_line_cures_a_dependency_and_is_then_not_repeated(checkout, tmp_path):
+    rule = """package(default_visibility = ["//visibility:public"])
+cc_library(name = "old", srcs = ["old.cc"], copts = ["-Wall", "-Werror"])"""
+    old = write(tmp_path / "old", {"WORKSPACE": "", "BUILD": rule, "old.cc": "void f() { int unused; }"})
+    checkout.append("WORKSPACE", f'\nlocal_repository(name = "old", path = "{old}")\n')
+    add_step(checkout, "touch $@", after=["@old//:old"])
+    assert "Whose code: old, a dependency" in checkout.tfbackend("build", ok=False)
+
+    (line,) = json.loads(checkout.tfbackend("explain", "--json"))["causes"][0]["settings"]
+    flags = " ".join(parse_toml(line)["bazel_flags"])
+    assert "external/old/" in flags
+    checkout.build(bazel_flags=flags)
+
+    write(old, {"old.cc": '#pragma GCC diagnostic error "-Wunused-variable"\nvoid f() { int unused; }'})
+    said = checkout.tfbackend("build", ok=False, bazel_flags=flags)
+    assert "everywhere" in said
+    assert "in that dependency" not in said
 
 
 def killed_compiler(tmp_path, times):

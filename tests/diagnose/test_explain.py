@@ -5,7 +5,8 @@ import tracemalloc
 import pytest
 
 from rig import tools, write
-from tfbackend.diagnose.explain import explain, explain_text, signatures
+from tfbackend.diagnose.failures.explain import explain, explain_text
+from tfbackend.diagnose.failures.signatures import signatures
 from tfbackend.state.records import ATTEMPT
 
 NOISE = """\
@@ -68,6 +69,33 @@ CASES = {
     "import-from-source-dir": [
         "ImportError: Could not import tensorflow. Do not import tensorflow from its source directory"
     ],
+    "process-limit": ["/bin/bash: fork: retry: Resource temporarily unavailable"],
+    "line-ends": ["gen.sh: line 2: $'\\r': command not found"],
+    "wrong-architecture": ["/bin/bash: line 1: bazel-out/bin/protoc: cannot execute binary file: Exec format error"],
+    "unknown-config": ["ERROR: Config value 'cpu_fast' is not defined in any .rc file"],
+    "system-libs": ["ERROR: /x/a.bzl:3:1: _tf_http_archive rule //external:zlib must create a directory"],
+    "tree-defect": [
+        "ERROR: /x/BUILD:4:2: in check_deps rule //a:b_check_deps:\nError in fail: a:c cannot depend on a:d.",
+        "ERROR: /x/WORKSPACE:3:6: //external:py: no such attribute 'flavour' in 'interpreter' rule",
+    ],
+    "patch": ["Error in patch: Error applying patch /x/a.patch: Incorrect Chunk: the chunk doesn't match"],
+    "sandbox": ['a.cu.cc(3): catastrophic error: cannot open module id file "/tmp/tmpxft_01.module_id"'],
+    "unsupported-platform": [
+        'base.h:12:2: error: #error "Unknown target CPU"',
+        "Error in fail: No platform declared for host OS linux on arch riscv64",
+    ],
+    "python-packages": [
+        "ERROR: An error occurred during the fetch of repository 'pypi_h5py':\n"
+        "Error in fail: whl_library pypi_h5py failed"
+    ],
+    "android": ["ERROR: /x/BUILD:1:1: no such target '//external:android/crosstool'"],
+    "compiler-flag": ["gcc: error: unrecognized command-line option '-Wthread-safety'"],
+    "compiler-crash": ["a.cc(12): fatal error C1001: Internal compiler error."],
+    "shadowed-header": ["/usr/local/include/absl/base/config.h:9:3: error: redefinition of 'Inline'"],
+    "linker": [
+        "ld.lld: error: version script assignment of 'global' to symbol 'init_a' failed: symbol not defined",
+        "a.o:(.debug_aranges+0x6): relocation truncated to fit: R_X86_64_32 against `.debug_info'",
+    ],
     "no-pip-install": ["ERROR: Directory '.' is not installable. Neither 'setup.py' nor 'pyproject.toml' found."],
 }
 
@@ -84,16 +112,29 @@ def test_each_kind_is_named(kind, log, dress):
 
 
 def test_every_kind_has_a_case():
-    assert {signature.kind for signature in signatures()} == {*CASES, "full-rebuild"}
+    assert {signature.kind for signature in signatures() if signature.phrases} == {*CASES, "full-rebuild"}
 
 
 @pytest.mark.parametrize("dress", [str, as_ci_stores_it])
-def test_an_unknown_failure_shows_the_first_error_and_no_guess(dress):
+def test_an_unknown_failure_shows_the_first_error_and_names_no_cause(dress):
     log = NOISE + "ERROR: Compiling a.cc failed\na.cc:1:1: error: expected ';'\nERROR: Build did NOT complete"
     explanation = explain_text(dress(log))
     assert explanation.causes == []
     assert "Compiling a.cc failed" in explanation.first_error
     assert "expected ';'" in explanation.first_error
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ERROR: /home/me/.cache/bazel/0ac1060e5c1001d8021/external/a/BUILD:1:1: Compiling a.cc failed",
+        "  'build' options: --action_env=NOTE=killed signal terminated program\nERROR: other",
+        "ERROR: An error occurred during the fetch of repository 'a':\n"
+        "ERROR: Skipping '//b': no such package '@a//': x",
+    ],
+)
+def test_a_phrase_that_is_not_a_complaint_is_no_cause(line):
+    assert explain_text(line).causes == []
 
 
 def test_a_rebuild_is_named_only_when_nothing_failed():
@@ -140,6 +181,7 @@ def test_the_command_works_in_any_folder(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(write(tmp_path, {"pyproject.toml": "[project]"}))
     (tmp_path / "log").write_bytes(b"\xef\xbb\xbf\xff" + CASES["glibcxx"][0].encode())
     (cause,) = json.loads(cli("explain", "log", "--json"))["causes"]
-    assert (cause["kind"], cause.keys()) == ("glibcxx", {"kind", "evidence", "fix"})
+    assert cause["kind"] == "glibcxx"
+    assert cause.keys() == {"kind", "summary", "evidence", "fix", "settings", "guess", "defect"}
     assert "There is no log" in cli("explain", "absent", code=1)
     assert "No build has left a log" in cli("explain", code=1)

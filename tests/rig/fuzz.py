@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tfbackend import rcfile
 from tfbackend.bazel.events import read_events
-from tfbackend.diagnose.explain import explain_file
+from tfbackend.diagnose.failures.explain import explain_file
 from tfbackend.errors import BackendError
 from tfbackend.secrets import holds_secret, without_secrets
 from tfbackend.settings.from_configure import import_rc

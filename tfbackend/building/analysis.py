@@ -16,7 +16,8 @@ from tfbackend.building.configure import prepare
 from tfbackend.building.dist_wheels import wheels_set_aside
 from tfbackend.building.job import Job
 from tfbackend.building.obtain_bazel import ready_bazel
-from tfbackend.diagnose.explain import explain_text
+from tfbackend.diagnose.failures.explain import explain_text
+from tfbackend.diagnose.failures.setup import Setup
 from tfbackend.errors import BackendError
 from tfbackend.plan.files import rc_outside
 from tfbackend.plan.model import Plan
@@ -56,7 +57,7 @@ def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
         def ask(*arguments: str) -> str:
             result = process.capture([*start, *arguments], cwd=tree.root, env=environment)
             if not result.ok:
-                raise _failure(result)
+                raise _failure(result, plan)
             return result.stdout
 
         wanted = _as_query(targets)
@@ -85,7 +86,7 @@ def _as_query(targets: Sequence[str]) -> str:
     return " ".join(["set()", *terms])
 
 
-def _failure(result: process.Result) -> BackendError:
-    explanation = explain_text(without_secrets(result.stderr))
+def _failure(result: process.Result, plan: Plan) -> BackendError:
+    explanation = explain_text(without_secrets(result.stderr), Setup(plan.facts.settings.shown(), plan.options.flags))
     known = explanation.causes or explanation.first_error
     return BackendError(f"Bazel could not analyse the build.\n{explanation if known else explanation.tail}")

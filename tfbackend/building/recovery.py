@@ -11,7 +11,7 @@ from tfbackend.plan.model import Plan
 from tfbackend.secrets import without_login
 
 if TYPE_CHECKING:
-    from tfbackend.diagnose.explain import Cause, Explanation
+    from tfbackend.diagnose.failures.explain import Cause, Explanation
 
 MOST_RETRIES = 3
 _CONNECT_SECONDS = 5

@@ -24,7 +24,7 @@ from tfbackend.state.probes import Probes
 from tfbackend.state.records import ATTEMPT, Record
 
 if TYPE_CHECKING:
-    from tfbackend.diagnose.explain import Explanation
+    from tfbackend.diagnose.failures.explain import Explanation
 
 _FINISHED_IN_ORDER = (0, 1, 2)  # Exit codes with which Bazel has ended every action that it started.
 REPORTING = ("--color=no", "--curses=no", "--show_progress_rate_limit=1", "--nobuild_event_json_file_path_conversion")
@@ -151,9 +151,10 @@ class Runner:
                 console.announce(self._notices.pop(start))
 
     def _explain(self) -> Explanation:
-        from tfbackend.diagnose.explain import explain_file
+        from tfbackend.diagnose.failures.explain import explain_file
+        from tfbackend.diagnose.failures.setup import Setup
 
-        return explain_file(self.record.log)
+        return explain_file(self.record.log, Setup.of_record(self.record.fields, self.plan.options.flags))
 
     def _failure(self, headline: str, explanation: Explanation) -> BackendError:
         if not explanation.causes and not explanation.first_error:

@@ -7,11 +7,13 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from tfbackend import console
 from tfbackend.cli.arguments import add_json
 from tfbackend.cli.context import settings_and_state
-from tfbackend.diagnose.explain import explain, explain_file
+from tfbackend.diagnose.failures.explain import Cause, Explanation, explain, explain_file
+from tfbackend.diagnose.failures.setup import Setup
 from tfbackend.errors import BackendError
 from tfbackend.state.layout import State
 from tfbackend.state.records import read_records
@@ -32,12 +34,24 @@ def run(arguments: Namespace) -> None:
         explanation = explain_file(_named_log(arguments.log))
     else:
         _, state = settings_and_state(arguments)
-        explanation = explain_file(_last_log(state))
+        record = _last_with_a_log(state)
+        explanation = explain_file(Path(record["log"]), Setup.of_record(record))
     if arguments.json:
-        causes = [{"kind": cause.kind, "evidence": cause.evidence, "fix": cause.fix} for cause in explanation.causes]
-        console.show_json({"causes": causes, "first_error": explanation.first_error or None})
+        console.show_json(_as_json(explanation))
     else:
         console.show(explanation)
+
+
+def _as_json(explanation: Explanation) -> dict[str, Any]:
+    def cause(each: Cause) -> dict[str, Any]:
+        return {name: value for name, value in each._asdict().items() if name != "passing"}
+
+    return {
+        "causes": list(map(cause, explanation.causes)),
+        "first_error": explanation.first_error or None,
+        "failure": {name: value or None for name, value in explanation.failure._asdict().items()},
+        "next_step": cause(explanation.next_step) if explanation.next_step else None,
+    }
 
 
 def _named_log(name: str) -> Path:
@@ -46,8 +60,8 @@ def _named_log(name: str) -> Path:
     return Path(name)
 
 
-def _last_log(state: State) -> Path:
+def _last_with_a_log(state: State) -> dict[str, Any]:
     for record in read_records(state):
         if os.path.exists(record["log"]):
-            return Path(record["log"])
+            return record
     raise BackendError("No build has left a log yet.", "Give the path of one.")

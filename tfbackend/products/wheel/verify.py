@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfbackend import process
-from tfbackend.diagnose.explain import explain_text
+from tfbackend.diagnose.failures.explain import explain_text
 from tfbackend.errors import BackendError
 from tfbackend.files import sha256
 from tfbackend.host.python import named_python, running_python

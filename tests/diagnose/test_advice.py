@@ -1,0 +1,179 @@
+"""What `explain` reads of a failure's structure, and the advice that it gives a particular build."""
+
+import json
+import shlex
+import string
+
+import pytest
+
+from rig import tools, write
+from tfbackend.diagnose.failures.explain import explain_text
+from tfbackend.diagnose.failures.setup import Setup
+from tfbackend.diagnose.failures.signatures import signatures
+from tfbackend.diagnose.failures.structure import Failure
+from tfbackend.settings.model import DECLARATIONS
+from tfbackend.settings.pyproject import parse_toml
+from tfbackend.settings.sources import load_settings
+
+BASE = "/home/me/.cache/bazel/0123/external"
+
+
+def failed(action, tool, target, *diagnostics, package=f"{BASE}/png"):
+    headline = (
+        f"ERROR: {package}/BUILD:5:11: {action} failed: (Exit 1): {tool} failed: error executing CppCompile command"
+        f" (from target {target}) /usr/bin/{tool} -Werror -MD ... (remaining 9 arguments skipped)"
+    )
+    return "\n".join([headline, *diagnostics, "Target //a:wheel failed to build", "ERROR: Build did NOT complete"])
+
+
+def in_png(tool, diagnostic="external/png/a.cc:3:1: error: expected ';'"):
+    return failed("Compiling a.cc", tool, "@@png//:png", diagnostic)
+
+
+def prefixed(log):
+    return "".join(
+        f"2025-03-31 10:00:{n:02},7 - INFO - \x1b[1m{line}\x1b[0m\r\n" for n, line in enumerate(log.split("\n"))
+    )
+
+
+STRUCTURES = {
+    in_png("gcc"): Failure(
+        "execution",
+        "Compiling a.cc",
+        "@@png//:png",
+        "png",
+        "dependency",
+        "gcc",
+        "external/png/a.cc:3:1: error: expected ';'",
+    ),
+    failed(
+        "Compiling b.cc [for tool]",
+        "clang",
+        "//b:b",
+        "b.cc:1:1: warning: old",
+        "/usr/include/c.h:2:2: error: no",
+        package="/tf/b",
+    ): Failure("execution", "Compiling b.cc", "//b:b", "", "machine", "clang", "/usr/include/c.h:2:2: error: no"),
+    failed(
+        "Linking x/libx.so",
+        "clang",
+        "@local_xla//x:x",
+        "ld: odd",
+        "clang: error: linker command failed",
+        package=f"{BASE}/local_xla/x",
+    ): Failure("execution", "Linking x/libx.so", "@local_xla//x:x", "local_xla", "tree", "clang", "ld: odd"),
+    "ERROR: An error occurred during the fetch of repository 'local_config_x':\n   Traceback:\n"
+    "Error in fail: Repository command failed\nit is odd": Failure(
+        "fetch", "", "", "local_config_x", "machine", "", "it is odd"
+    ),
+    "ERROR: /tf/a/BUILD:4:2: in odd rule //a:b:\nError in fail: no\n"
+    "ERROR: Analysis of target '//c:d' failed; build aborted": Failure(
+        "analysis", "", "//a:b", "", "tree", "", "Error in fail: no"
+    ),
+}
+
+
+@pytest.mark.parametrize("dress", [str, prefixed])
+@pytest.mark.parametrize("log", STRUCTURES, ids=lambda log: STRUCTURES[log].diagnostic)
+def test_an_unknown_failure_gets_its_structure_and_a_marked_guess(log, dress):
+    explanation = explain_text(dress(log))
+    assert explanation.failure == STRUCTURES[log]
+    assert explanation.causes == []
+    said = str(explanation)
+    assert all(part in said for part in ("What failed: ", "Whose code: ", "Guess (", "Try: "))
+
+
+def test_a_diagnostic_is_found_behind_pages_of_warnings_and_across_blocks():
+    start = "x" * 1023 + "\n"
+    log = start * 1023 + in_png("gcc", "a.cc:1:1: warning: old\n" * 2000 + "a.cc:9:1: error: late")
+    assert explain_text(log).failure.diagnostic == "a.cc:9:1: error: late"
+
+
+@pytest.mark.parametrize(("tool", "lines"), [("gcc", ['compiler = "clang"']), ("clang-18", [])])
+def test_the_compiler_that_failed_is_not_suggested(tool, lines):
+    assert explain_text(in_png(tool)).next_step.settings == lines
+
+
+NO_LIBDEVICE = "clang: error: cannot find libdevice for sm_89"
+
+
+@pytest.mark.parametrize(
+    ("log", "setup"),
+    [
+        (NO_LIBDEVICE, Setup({"cuda_compiler": "nvcc"})),
+        (NO_LIBDEVICE, Setup(flags=["--config=cuda_nvcc"])),
+        (f"  'build' options: --config=opt --config=cuda_nvcc\n{NO_LIBDEVICE}", Setup()),
+        (f"$ bazel --batch build --config=nvcc_clang //a:wheel\n{NO_LIBDEVICE}", Setup()),
+    ],
+)
+def test_what_is_in_effect_is_not_suggested(log, setup):
+    assert explain_text(NO_LIBDEVICE).causes[0].settings == ['cuda_compiler = "nvcc"']
+    (cause,) = explain_text(log, setup).causes
+    assert cause.settings == []
+    assert "nvcc" not in cause.fix
+
+
+def test_a_line_keeps_the_flags_that_are_there():
+    log = "ld.lld: error: version script assignment of 'global' to symbol 'a' failed: symbol not defined"
+    mine = ['--copt=-DNAME="a b"', "--linkopt=-Wl,--undefined-version"]
+    (line,) = explain_text(log, Setup({"bazel_flags": mine})).causes[0].settings
+    assert parse_toml(line) == {"bazel_flags": [*mine, "--host_linkopt=-Wl,--undefined-version"]}
+
+
+@pytest.mark.parametrize(("flags", "lines"), [(["--jobs=16", "--jobs=6"], ["jobs = 3"]), (["--jobs=1"], []), ([], [])])
+def test_jobs_are_halved_from_what_last_ran(flags, lines):
+    killed = "gcc: fatal error: Killed signal terminated program cc1plus"
+    assert explain_text(killed, Setup(flags=flags)).causes[0].settings == lines
+
+
+@pytest.mark.parametrize(
+    ("target", "diagnostic", "names"),
+    [
+        ("avx512fp16", "/tmp/cc.s:1: Error: no such instruction: `vaddph %zmm0'", ["avx512fp16", "avxvnniint8"]),
+        ("avxvnniint8", "gcc: error: unrecognized command-line option '-mavxvnniint8'", ["avxvnniint8"]),
+        ("neoni8mm", "cc1: error: invalid feature modifier 'i8mm' in '-march=armv8.2-a+i8mm+fp16'", ["arm_i8mm"]),
+    ],
+)
+def test_the_instruction_set_is_named_with_those_that_would_fail_next(target, diagnostic, names):
+    log = failed("Compiling k.c", "gcc", f"@XNNPACK//:{target}_kernels", diagnostic, package=f"{BASE}/XNNPACK")
+    explanation = explain_text(log)
+    assert explanation.failure.repository == "XNNPACK"
+    (line,) = explanation.causes[0].settings
+    assert parse_toml(line)["bazel_flags"] == [f"--define=xnn_enable_{name}=false" for name in names]
+
+
+def test_a_defect_is_called_one():
+    said = str(explain_text("ERROR: /x/BUILD:4:2: in check_deps rule //a:b_check_deps:"))
+    assert "a defect in the tree, and not in this machine" in said
+
+
+def test_every_cure_names_real_settings_with_values_that_they_take(tmp_path):
+    blanks = dict.fromkeys(("repository", "name", "header", "fewer_jobs"), "2") | {"xnnpack_flags": "--define=a=b"}
+    for cure in (cure for signature in signatures() for cure in signature.cures):
+        assert {name.partition("=")[0] for name in (*cure.needs, *cure.unless)} <= {*DECLARATIONS, "hermetic"}
+        lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in cure.set.items())
+        write(tmp_path, {"pyproject.toml": f"[tool.tfbuild]\n{string.Template(lines).substitute(blanks)}"})
+        assert load_settings(tmp_path, {}, {}).shown().keys() == cure.set.keys()
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "source"),
+    [
+        ("g++", "-Wall -Werror", "void f() { int unused; }"),
+        ("g++", "-O2 -Wall -Werror", "int a[2]; int f() { return a[5]; }"),
+        ("clang-16", "-Wall -Werror", "void f() { int unused; }"),
+        ("clang-16", "-Werror -Wno-from-the-future", ""),
+        ("clang-16", "", "int wide = 300; char narrow{wide};"),
+        ("g++", "", "uint8_t x;"),
+        ("clang-16", "", "uint64_t x;"),
+        ("clang-16", "", "#include <cstddef>\nstd::string x;"),
+        ("g++", "", "#include <cstddef>\nint x = std::numeric_limits<int>::max();"),
+    ],
+)
+def test_the_printed_flag_cures_a_real_compiler(tmp_path, compiler, flags, source):
+    write(tmp_path, {"a.cc": source})
+    command = [*shlex.split(flags), "-c", "a.cc"]
+    output = tools.run(tools.program(compiler), *command, cwd=tmp_path, ok=False)
+    (line,) = explain_text(output).causes[0].settings
+    cure = parse_toml(line)["bazel_flags"][0].partition("=")[2]
+    tools.run(tools.program(compiler), cure, *command, cwd=tmp_path)  # Bazel puts it before a rule's own flags.

@@ -1,0 +1,1 @@
+"""Why a build failed, read from its log. Start at `explain.py`."""
