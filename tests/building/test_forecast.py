@@ -3,7 +3,9 @@ import os
 import pytest
 
 from rig import write
+from rig.hosts import plan_for
 from tfbackend.building.forecast import Forecast
+from tfbackend.building.history import History
 from tfbackend.state.layout import State
 
 # As in TensorFlow, the many cheap compiles come first.
@@ -52,3 +54,14 @@ def test_a_full_size_tree_is_counted_once_and_its_times_are_kept(checkout):
     assert "kernel" in next(checkout.state.glob("v1/generated/times-*")).read_text()
     checkout.build(**settings)
     assert "--nobuild" not in checkout.log
+
+
+def test_a_build_whose_outputs_were_deleted_is_counted_again(tree, tmp_path):
+    plan = plan_for(tree(), state_dir=str(tmp_path / "state"), disk_cache="false")
+    plan.facts.state.create()
+    (plan.output_base / "execroot").mkdir(parents=True)
+    with History(plan).following(["//a"], None):
+        pass
+    assert not History(plan).expects_long_build(["//a"], None)
+    (plan.output_base / "execroot").rmdir()
+    assert History(plan).expects_long_build(["//a"], None)

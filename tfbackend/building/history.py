@@ -49,7 +49,8 @@ class History:
 
     def expects_long_build(self, targets: Sequence[str], commit: str | None) -> bool:
         """Whether much may have to be compiled, as far as that shows with no look at the files."""
-        alike = (build for build in self.builds[:1] if build.shaping.options == self.shaping.options)
+        last = [] if self._outputs_are_gone() else self.builds[:1]
+        alike = (build for build in last if build.shaping.options == self.shaping.options)
         just_built = any(build.targets == list(targets) and build.sources.commit == commit for build in alike)
         return not just_built and not any(build.sources.commit == commit for build in self.restorable(targets))
 
@@ -57,7 +58,7 @@ class History:
     def following(self, targets: Sequence[str], commit: str | None) -> Iterator[None]:
         """Say why the build in the block will redo finished work, and remember it if it succeeds."""
         snapshots = []
-        outputs_gone = bool(self._plan.output_base and not (self._plan.output_base / "execroot").exists())
+        outputs_gone = self._outputs_are_gone()
 
         def look() -> None:
             snapshots.append(take_snapshot(self._plan.facts.tree.root, commit))
@@ -75,6 +76,9 @@ class History:
         cache = str(self._cache) if all_cached else None
         if snapshots:
             self._remember(PastBuild(list(targets), self.shaping, snapshots[0], cache, time.time()))
+
+    def _outputs_are_gone(self) -> bool:
+        return bool(self._plan.output_base and not (self._plan.output_base / "execroot").exists())
 
     def _is_all_cached(self, build: PastBuild) -> bool:
         if self._cache is None or build.disk_cache != str(self._cache):
