@@ -50,10 +50,10 @@ def test_a_full_size_tree_is_counted_once_and_its_times_are_kept(checkout):
     checkout.write({"tensorflow/core/kernels/BUILD": ""})
     settings = {"skip_checks": "disk,memory", "bazel_flags": "--copt=-DCOUNTED"}
     checkout.build(**settings)
-    assert "--nobuild" in checkout.log
+    assert "--nobuild " in checkout.log
     assert "kernel" in next(checkout.state.glob("v1/generated/times-*")).read_text()
     checkout.build(**settings)
-    assert "--nobuild" not in checkout.log
+    assert "--nobuild " not in checkout.log
 
 
 def test_a_build_whose_outputs_were_deleted_is_counted_again(tree, tmp_path):

@@ -29,7 +29,7 @@ def test_a_failure_under_pip_ends_with_the_error_and_the_log(checkout):
 @pytest.mark.parametrize(
     ("given", "kind"),
     [
-        ({"target": "//tensorflow/tools/pip_package:absent"}, "wrong-target"),
+        ({"target": "//tensorflow/tools/pip_package:absent", "skip_checks": "names"}, "wrong-target"),
         ({"cuda": "true", "bazel_flags": "--define=include_cuda_libs=true"}, "cuda-config"),
         ({"bazel_flags": "--experimental_from_the_future"}, "bazel-version"),
         ({"bazel_flags": "--cxxopt=-include --cxxopt={header}"}, "undeclared-inclusion"),

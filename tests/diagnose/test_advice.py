@@ -66,6 +66,10 @@ STRUCTURES = {
     "Error in fail: Repository command failed\nit is odd": Failure(
         "fetch", "", "", "local_config_x", "machine", "", "it is odd"
     ),
+    "ERROR: /tf/BUILD:1:1: declared output 'a' was not created by genrule.\n"
+    + failed("Executing genrule //:a", "bash", "//:a", "sed: error: odd", package="/tf"): Failure(
+        "execution", "Executing genrule //:a", "//:a", "", "tree", "bash", "sed: error: odd"
+    ),
     "ERROR: /tf/a/BUILD:4:2: in odd rule //a:b:\nError in fail: no\n"
     "ERROR: Analysis of target '//c:d' failed; build aborted": Failure(
         "analysis", "", "//a:b", "", "tree", "", "Error in fail: no"
@@ -81,6 +85,20 @@ def test_an_unknown_failure_gets_its_structure_and_a_marked_guess(log, dress):
     assert explanation.causes == []
     said = str(explanation)
     assert all(part in said for part in ("What failed: ", "Whose code: ", "Guess (", "Try: "))
+
+
+@pytest.mark.parametrize(
+    ("log", "tool"),
+    [
+        (in_png("cc").removeprefix("ERROR: "), "cc"),
+        (in_png("cc").replace("/png/BUILD", "/p\n    ng/BUILD"), "cc"),
+        ("./a/k.h(48): error: no instance", "nvcc"),
+    ],
+)
+def test_an_excerpt_as_people_paste_it_still_shows_the_tool(log, tool):
+    explanation = explain_text(log)
+    assert (explanation.failure.phase, explanation.failure.tool) == ("execution", tool)
+    assert explanation.next_step.guess
 
 
 def test_a_diagnostic_is_found_behind_pages_of_warnings_and_across_blocks():
@@ -130,7 +148,11 @@ def test_jobs_are_halved_from_what_last_ran(flags, lines):
     ("target", "diagnostic", "names"),
     [
         ("avx512fp16", "/tmp/cc.s:1: Error: no such instruction: `vaddph %zmm0'", ["avx512fp16", "avxvnniint8"]),
-        ("avxvnniint8", "gcc: error: unrecognized command-line option '-mavxvnniint8'", ["avxvnniint8"]),
+        (
+            "avxvnniint8",
+            "gcc: error: unrecognized command-line option '-mavxvnniint8'; did you mean '-mavx512vnnigfni'?",
+            ["avxvnniint8"],
+        ),
         ("neoni8mm", "cc1: error: invalid feature modifier 'i8mm' in '-march=armv8.2-a+i8mm+fp16'", ["arm_i8mm"]),
     ],
 )

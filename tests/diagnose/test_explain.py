@@ -32,7 +32,10 @@ CASES = {
     "undeclared-inclusion": [
         "ERROR: /x/BUILD:1:1: Compiling a.c failed: absolute path inclusion(s) found in rule '//:a':"
     ],
-    "bazel-version": ["ERROR: The project you're trying to build requires Bazel 7.4.1 (specified in /x/.bazelversion)"],
+    "bazel-version": [
+        "ERROR: The project you're trying to build requires Bazel 7.4.1 (specified in /x/.bazelversion)",
+        "ERROR: /x/BUILD:1:1: //:a.so: no such attribute 'roots' in 'cc_shared_library' rule",
+    ],
     "glibcxx": ["protoc: /lib64/libstdc++.so.6: version `CXXABI_1.3.13' not found (required by protoc)"],
     "cpu-flags": [
         "/bin/bash: line 1: 99 Illegal instruction (core dumped) gen_ops",
@@ -56,7 +59,10 @@ CASES = {
         "host_config.h:143:2: error: #error -- unsupported GNU version! gcc versions later than 13 are not supported!"
     ],
     "cuda-config": ["gcc: error: unrecognized command-line option '--cuda-gpu-arch=sm_80'"],
-    "gpu-toolkit": ["Could not find any cudnn.h matching version '9' in any subdirectory:"],
+    "gpu-toolkit": [
+        "Could not find any cudnn.h matching version '9' in any subdirectory:",
+        'a.h(4): error: no instance of overloaded function "cub::Load" matches',
+    ],
     "config-opt-undefined": ["ERROR: Config value 'opt' is not defined in any .rc file"],
     "wrong-target": [
         "ERROR: no such target '//tensorflow/tools/pip_package:wheel': target 'wheel' not declared in package"

@@ -76,8 +76,9 @@ def _able_version(facts: Facts, default: Numbers) -> Numbers:
     if serves(default):
         return default
     known = list(listed.versions.get("CUDA", []))
-    if not listed.is_complete:
-        known.append(cuda_tables.last_of_series("CUDA", max(map(cuda_tables.first_cuda, gpus))))
+    first_able = max(map(cuda_tables.first_cuda, gpus))
+    if not listed.is_complete and first_able > default:  # The real list goes on to newer ones, but not to older.
+        known.append(cuda_tables.last_of_series("CUDA", first_able))
     able = sorted(filter(serves, known))
     if newer := [version for version in able if version > default]:
         return newer[0]

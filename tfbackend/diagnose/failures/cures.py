@@ -87,7 +87,7 @@ def _blanks(signature: Signature, evidence: str, failure: Failure, setup: Setup)
     jobs = str(setup.settings.get("jobs"))
     if re.fullmatch("[0-9]{1,6}", jobs) and int(jobs) > 1:
         yield "fewer_jobs", str(int(jobs) // 2)
-    if sets := _instruction_sets(f"{failure.action} {failure.target} {evidence}"):
+    if sets := _instruction_sets(f"{failure.action} {failure.target} {evidence.partition('did you mean')[0]}"):
         yield "xnnpack_flags", " ".join(f"--define=xnn_enable_{name}=false" for name in sets)
 
 

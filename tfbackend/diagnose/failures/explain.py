@@ -31,7 +31,8 @@ class Cause(NamedTuple):
 
     def __str__(self) -> str:
         heading, advice = ("Guess", "Try") if self.guess else ("Cause", "Fix")
-        blame = " That is a defect in the tree, and not in this machine." if self.defect else ""
+        verb = "would be" if self.guess else "is"
+        blame = f" That {verb} a defect in the tree, and not in this machine." if self.defect else ""
         parts = (f"{heading} ({self.kind}): {self.summary}{blame}", indented(self.evidence), f"{advice}: {self.fix}")
         return "\n".join(filter(None, parts))
 

@@ -57,6 +57,8 @@ def _shown_by(flags: Sequence[str], failure: Failure) -> Iterator[tuple[str, Any
         yield "cuda_compiler", "nvcc"
     elif "cuda_clang" in configs:
         yield "cuda_compiler", "clang"
+    elif failure.tool == "nvcc":
+        yield "cuda_compiler", "nvcc"
     elif ".cu.cc" in failure.action and "rocm" not in configs and failure.tool:
         yield "cuda_compiler", "nvcc" if failure.tool.startswith("crosstool_wrapper") else "clang"
     # Behind a wrapper, the compiler signs its own diagnostic.

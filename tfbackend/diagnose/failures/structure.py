@@ -10,7 +10,10 @@ from tfbackend.diagnose.failures.log import WIDEST, is_harmless
 _LONGEST_REPORT = 1 << 18  # A compiler may print pages of warnings between Bazel's line and its own error.
 _CONTEXT_LINES = 8
 
-_BAZELS_ERROR = re.compile(r"^(?P<prefix>.{0,80}?)\b(?:ERROR|FATAL)(?::|\])(?! Build did NOT complete)")
+_BAZELS_ERROR = re.compile(
+    r"^(?:(?P<prefix>.{0,80}?)\b(?:ERROR|FATAL)(?::|\])(?! Build did NOT complete)"
+    r"|\S*BUILD\S*:\d+:\d+: .*? failed: )"  # As it is often pasted, without its first word.
+)
 _ANY_ERROR = re.compile(
     _BAZELS_ERROR.pattern + r".*|^.*\b(?:error(?: [A-Z]+\d+)?|[A-Z]\w+Error|Error in \w+): .*", re.MULTILINE
 )
@@ -31,6 +34,7 @@ _TARGET = re.compile(r"(?:from target|rule|genrule|target) '?(@{0,2}[\w.+~-]*//[
 _FETCHED = re.compile(r"fetch of repository '([^']+)'|fetching \w+ rule //external:([\w.+~-]+)")
 _REPOSITORY = re.compile(r"(?:\bexternal[/\\]+|@@?)([\w.+~-]+)[/\\]")
 _SOURCE_FILE = re.compile(r"(\S+\.\w+|\S+/c\+\+/\S+?)(?::\d+|\(\d+(?:,\d+)?\)) ?:")
+_IN_NVCCS_FORM = re.compile(r"\.\w+\(\d+\): (catastrophic )?error: ")
 _SYSTEM_FOLDER = re.compile(r"/(usr|opt|nix|Library|Applications)/|.*/(include/c\+\+|lib/gcc|lib/clang|MSVC)/")
 # By what an error says. The first that fits is taken.
 _PHASES = {
@@ -69,7 +73,7 @@ class Failure(NamedTuple):
         owners = {
             "tree": "the checkout's own",
             "dependency": f"{self.repository}, a dependency that the tree downloads",
-            "machine": "a tool or a library that is installed on this machine",
+            "machine": "what is installed on this machine, as the build uses it",
         }
         lines = []
         if self.phase:
@@ -105,6 +109,8 @@ class FirstError:
     def failure(self) -> Failure:
         lines = self._lines() if self._report else []
         bazels = [number for number, line in enumerate(lines) if _BAZELS_ERROR.match(line)]
+        if len(bazels) > 1 and "was not created" in lines[bazels[0]]:  # The action's own failure comes next.
+            bazels = [number for number in bazels if "was not created" not in lines[number]] or bazels
         headline = lines[bazels[0]] if bazels else ""
         details = [line for line in lines[: bazels[1] if len(bazels) > 1 else None] if line != headline]
         diagnostic = _diagnostic(details) or headline
@@ -112,7 +118,8 @@ class FirstError:
         if fetched := _FETCHED.search(headline):
             repository = fetched[1] or fetched[2]
             return Failure("fetch", "", "", repository, _owner(repository), "", diagnostic[:WIDEST])
-        tool = _first_group(_TOOL, headline)
+        unwrapped = " ".join([headline, *details[:3]])  # Some tools break Bazel's long line.
+        tool = _first_group(_TOOL, unwrapped) or ("nvcc" if _IN_NVCCS_FORM.search(diagnostic) else "")
         action = "" if "Analysis of" in headline else _first_group(_ACTION, headline)
         source = _first_group(_SOURCE_FILE, diagnostic) if diagnostic != headline else ""
         phase = "execution" if action or tool or (source and not headline) else _phase(headline or diagnostic)
@@ -124,15 +131,17 @@ class FirstError:
         culprit = source if in_a_source else headline.partition(" failed")[0]
         repository = _first_group(_REPOSITORY, culprit)
         owner = "machine" if not repository and _SYSTEM_FOLDER.match(source) else _owner(repository)
-        return Failure(
-            phase, action, target, repository, "" if phase == "options" else owner, tool, diagnostic[:WIDEST]
-        )
+        if phase == "options":
+            owner = ""
+        elif phase != "execution" and owner == "machine":  # Those build files come from the tree's templates.
+            owner = "tree"
+        return Failure(phase, action, target, repository, owner, tool, diagnostic[:WIDEST])
 
     def _lines(self) -> list[str]:
         """The lines that say something, without what a CI or a wrapper puts before each."""
         first, *rest = self._report.split("\n")
         found = _BAZELS_ERROR.match(first)
-        prefix = re.compile("^" + re.sub(r"\d+", r"\\d+", re.escape(found["prefix"] if found else "")))
+        prefix = re.compile("^" + re.sub(r"\d+", r"\\d+", re.escape(found["prefix"] or "" if found else "")))
         first, *rest = (prefix.sub("", line).rstrip() for line in (first, *rest))
         return [first, *(line for line in rest if line and not _CHATTER.search(line))]
 
@@ -156,7 +165,7 @@ def _phase(error: str) -> str:
 
 
 def _owner(repository: str) -> str:
-    if repository.startswith("local_config_"):
+    if repository.startswith(("local_config_", "local_execution_config_")):
         return "machine"
     return "tree" if not repository or repository in _VENDORED else "dependency"
 
