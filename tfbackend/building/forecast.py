@@ -48,8 +48,7 @@ class Forecast:
         if self._clock() - self._looked >= _SECONDS_BETWEEN_LOOKS:
             self._look()
         parts = [f"{len(self._made):,} of {len(self._made) + len(self._waiting):,} compiles"]
-        if (left := self._seconds_left()) is not None:
-            minutes = max(1, round(left / 60))
+        if minutes := round((self._seconds_left() or 0) / 60):
             parts.append(f"about {duration(minutes * 60).removesuffix(' 00 s')} left")
         return parts
 

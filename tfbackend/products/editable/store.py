@@ -32,9 +32,10 @@ def stored_wheel(requirement: str, settings: Settings, state: State) -> Path:
     try:
         with OurFiles(folder, "files.json", unlisted=[earlier.name] if earlier else []).replaced() as staging:
             said = _download(requirement, staging, settings, state)
-            # An index never replaces a version's file. A folder may, and a range or a URL may come to mean another.
+            # An index never replaces a version's file. A folder or a page of links may,
+            # and a range or a URL may come to mean another.
             is_pinned = re.fullmatch(r"[\w.-]+ *== *[\w.+!]+", requirement)
-            if is_pinned and not re.search("^(Looking in links|Processing )", said, re.MULTILINE):
+            if is_pinned and not re.search("^(Looking in links.*https?://|Processing )", said, re.MULTILINE):
                 (staging / _FINAL).write_text(sources, encoding="ascii")
     except BackendError:
         if not (earlier and settings.offline):
