@@ -93,12 +93,17 @@ def test_an_unknown_failure_gets_its_structure_and_a_marked_guess(log, dress):
         (in_png("cc").removeprefix("ERROR: "), "cc"),
         (in_png("cc").replace("/png/BUILD", "/p\n    ng/BUILD"), "cc"),
         ("./a/k.h(48): error: no instance", "nvcc"),
+        (in_png("crosstool_wrapper_driver_is_not_gcc", "./a/k.h(48): error: no instance"), "nvcc"),
     ],
 )
 def test_an_excerpt_as_people_paste_it_still_shows_the_tool(log, tool):
     explanation = explain_text(log)
     assert (explanation.failure.phase, explanation.failure.tool) == ("execution", tool)
     assert explanation.next_step.guess
+
+
+def test_a_linkers_line_alone_is_an_error():
+    assert explain_text("/usr/bin/ld: a.cc:(.text+0x1): undefined reference to `f()'").next_step.kind == "link"
 
 
 def test_a_diagnostic_is_found_behind_pages_of_warnings_and_across_blocks():

@@ -75,6 +75,8 @@ CASES = {
     "import-from-source-dir": [
         "ImportError: Could not import tensorflow. Do not import tensorflow from its source directory"
     ],
+    "file-system": ["ERROR: java.io.IOException: unlinkat (/x/python/share/terminfo/E) (Directory not empty)"],
+    "configure-script": ['  File "./configure.py", line 9, in main\nAttributeError: no split'],
     "process-limit": ["/bin/bash: fork: retry: Resource temporarily unavailable"],
     "line-ends": ["gen.sh: line 2: $'\\r': command not found"],
     "wrong-architecture": ["/bin/bash: line 1: bazel-out/bin/protoc: cannot execute binary file: Exec format error"],
@@ -87,6 +89,7 @@ CASES = {
     "patch": ["Error in patch: Error applying patch /x/a.patch: Incorrect Chunk: the chunk doesn't match"],
     "sandbox": ['a.cu.cc(3): catastrophic error: cannot open module id file "/tmp/tmpxft_01.module_id"'],
     "unsupported-platform": [
+        "ld: unknown options: --version-script",
         'base.h:12:2: error: #error "Unknown target CPU"',
         "Error in fail: No platform declared for host OS linux on arch riscv64",
     ],
@@ -95,7 +98,10 @@ CASES = {
         "Error in fail: whl_library pypi_h5py failed"
     ],
     "android": ["ERROR: /x/BUILD:1:1: no such target '//external:android/crosstool'"],
-    "compiler-flag": ["gcc: error: unrecognized command-line option '-Wthread-safety'"],
+    "compiler-flag": [
+        "gcc: error: unrecognized command-line option '-Wthread-safety'",
+        "gcc: error: unrecognized command-line option '-Qunused-arguments'",
+    ],
     "compiler-crash": ["a.cc(12): fatal error C1001: Internal compiler error."],
     "shadowed-header": ["/usr/local/include/absl/base/config.h:9:3: error: redefinition of 'Inline'"],
     "linker": [

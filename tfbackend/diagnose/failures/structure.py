@@ -15,10 +15,13 @@ _BAZELS_ERROR = re.compile(
     r"|\S*BUILD\S*:\d+:\d+: .*? failed: )"  # As it is often pasted, without its first word.
 )
 _ANY_ERROR = re.compile(
-    _BAZELS_ERROR.pattern + r".*|^.*\b(?:error(?: [A-Z]+\d+)?|[A-Z]\w+Error|Error in \w+): .*", re.MULTILINE
+    _BAZELS_ERROR.pattern + r".*|^.*\b(?:error(?: [A-Z]+\d+)?|[A-Z]\w+Error|Error in \w+): .*"
+    r"|^.*: (?:more )?(?:undefined references? to|multiple definition of) .*",
+    re.MULTILINE,
 )
+_IN_ANY_ERROR = ("rror", "ERROR", "FATAL", " failed: ", "undefined ref", "multiple def")  # Far quicker to look for.
 _DIAGNOSTIC = re.compile(
-    r"(?<![-=\w])(?:[Ee]rror(?: [A-Z]+\d+| in \w+)?|fatal *|[A-Z]\w+(?:Error|Exception)) ?: |undefined reference to"
+    r"(?<![-=\w])(?:[Ee]rror(?: [A-Z]+\d+| in \w+)?|fatal *|[A-Z]\w+(?:Error|Exception)) ?: |undefined references? to"
     r"|multiple definition of|relocation truncated|Undefined symbols|No such file or directory|: not found"
     r"|command not found|Permission denied|Segmentation fault|cannot find |error while loading"
 )
@@ -28,7 +31,9 @@ _CHATTER = re.compile(
 )
 _SAYS_ONLY_THAT_IT_FAILED = re.compile(r"ld returned \d+ exit status|linker command failed|Repository command failed")
 
-_ACTION = re.compile(r"(?:ERROR: |:\d+:\d+: )(?P<action>[A-Z](?:(?!: ).)*?)(?: \[for \w+\])? failed(?::| \()")
+_ACTION = re.compile(
+    r"(?:ERROR: (?![A-Z]:)|:\d+:\d+: )([A-Z](?:(?!: ).|(?<=table): )*?)(?: \[for \w+\])? failed(?::| \()"
+)
 _TOOL = re.compile(r"\):? (\S+) failed: error executing")
 _TARGET = re.compile(r"(?:from target|rule|genrule|target) '?(@{0,2}[\w.+~-]*//[^\s')]*[^\s'):])")
 _FETCHED = re.compile(r"fetch of repository '([^']+)'|fetching \w+ rule //external:([\w.+~-]+)")
@@ -92,7 +97,7 @@ class FirstError:
     def add(self, block: str) -> None:
         if self._report:
             self._report += block[: _LONGEST_REPORT - len(self._report)]
-        elif "rror" in block or "ERROR" in block or "FATAL" in block:
+        elif any(part in block for part in _IN_ANY_ERROR):
             found = next((found for found in _ANY_ERROR.finditer(block) if not is_harmless(found[0])), None)
             self._report = block[found.start() : found.start() + _LONGEST_REPORT] if found else ""
 
@@ -119,8 +124,8 @@ class FirstError:
             repository = fetched[1] or fetched[2]
             return Failure("fetch", "", "", repository, _owner(repository), "", diagnostic[:WIDEST])
         unwrapped = " ".join([headline, *details[:3]])  # Some tools break Bazel's long line.
-        tool = _first_group(_TOOL, unwrapped) or ("nvcc" if _IN_NVCCS_FORM.search(diagnostic) else "")
-        action = "" if "Analysis of" in headline else _first_group(_ACTION, headline)
+        tool = "nvcc" if _IN_NVCCS_FORM.search(diagnostic) else _first_group(_TOOL, unwrapped)
+        action = "" if "Analysis of" in headline else _first_group(_ACTION, unwrapped)
         source = _first_group(_SOURCE_FILE, diagnostic) if diagnostic != headline else ""
         phase = "execution" if action or tool or (source and not headline) else _phase(headline or diagnostic)
         target = _first_group(_TARGET, headline)
