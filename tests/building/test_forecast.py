@@ -12,11 +12,11 @@ from tfbackend.state.layout import State
 SECONDS = [1] * 90 + [100] * 10
 
 
-def play(folder, checkout, pace, compiles=100):
+def play(folder, checkout, pace, compiles=100, target="//wheel"):
     """What a build says after each compile, with the seconds that it really has left."""
     now = [1000.0]
     outputs = [folder / f"{checkout}/bazel-out/{checkout}-opt/bin/{number}.o" for number in range(compiles)]
-    forecast, said = Forecast(State.locate(folder), outputs, lambda: now[0]), []
+    forecast, said = Forecast(State.locate(folder), [target], outputs, lambda: now[0]), []
     for number, output in enumerate(outputs):
         now[0] += SECONDS[number] * pace
         write(output.parent, {output.name: "object"})
@@ -36,6 +36,11 @@ def test_a_later_one_goes_by_the_first_in_any_checkout_and_at_its_own_pace(tmp_p
     play(tmp_path, "first", 1)
     text, left = play(tmp_path, "second", 3)[89]
     assert (text, left) == ("90 of 100 compiles, about 50 min left", 3000)
+
+
+def test_the_links_of_one_goal_say_nothing_of_another(tmp_path):
+    play(tmp_path, "first", 1, target="//library")
+    assert not any("left" in text for text, _ in play(tmp_path, "second", 1))
 
 
 @pytest.mark.parametrize("damage", [None, "[1]", "{"])

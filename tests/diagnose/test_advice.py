@@ -8,7 +8,7 @@ import pytest
 
 from rig import tools, write
 from tfbackend.diagnose.failures.explain import explain_text
-from tfbackend.diagnose.failures.setup import Setup
+from tfbackend.diagnose.failures.setup import FACTS, Setup
 from tfbackend.diagnose.failures.signatures import signatures
 from tfbackend.diagnose.failures.structure import Failure
 from tfbackend.settings.model import DECLARATIONS
@@ -136,6 +136,31 @@ def test_what_is_in_effect_is_not_suggested(log, setup):
     assert "nvcc" not in cause.fix
 
 
+@pytest.mark.parametrize(
+    ("log", "setup"),
+    [
+        ("ld.lld: error: a.o: relocation R_AARCH64_CALL26 out of range", Setup()),
+        ("java.lang.OutOfMemoryError: Java heap space", Setup({"startup_flags": ["--host_jvm_args=-Xmx16g"]})),
+        ("gen: Illegal instruction", Setup({"opt": False, "bazel_flags": ["--copt=-mavx2"]})),
+        ("catastrophic error: cannot open module id file", Setup(flags=["--spawn_strategy=standalone"])),
+    ],
+)
+def test_nor_is_what_is_in_effect_by_another_name(log, setup):
+    assert explain_text(log, setup).causes[0].settings == []
+
+
+@pytest.mark.parametrize(
+    "damage", [{"settings": []}, {"settings": {"bazel_flags": None}, "versions": {"compiler": ""}}]
+)
+def test_a_damaged_record_still_gets_advice(damage):
+    assert explain_text(NO_LIBDEVICE, Setup.of_record(damage)).causes[0].settings
+
+
+def test_a_header_for_c_goes_to_the_c_compiler():
+    log = failed("Compiling a.c", "gcc", "//:a", "a.c:1:1: error: unknown type name 'uint8_t'")
+    assert "--conlyopt=-includestdint.h" in explain_text(log).causes[0].settings[0]
+
+
 def test_a_line_keeps_the_flags_that_are_there():
     log = "ld.lld: error: version script assignment of 'global' to symbol 'a' failed: symbol not defined"
     mine = ['--copt=-DNAME="a b"', "--linkopt=-Wl,--undefined-version"]
@@ -175,9 +200,11 @@ def test_a_defect_is_called_one():
 
 
 def test_every_cure_names_real_settings_with_values_that_they_take(tmp_path):
-    blanks = dict.fromkeys(("repository", "name", "header", "fewer_jobs"), "2") | {"xnnpack_flags": "--define=a=b"}
+    blanks = dict.fromkeys(("repository", "name", "header", "fewer_jobs", "option"), "2") | {
+        "xnnpack_flags": "--define=a=b"
+    }
     for cure in (cure for signature in signatures() for cure in signature.cures):
-        assert {name.partition("=")[0] for name in (*cure.needs, *cure.unless)} <= {*DECLARATIONS, "hermetic"}
+        assert {name.partition("=")[0] for name in (*cure.needs, *cure.unless)} <= {*DECLARATIONS, *FACTS}
         lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in cure.set.items())
         write(tmp_path, {"pyproject.toml": f"[tool.tfbuild]\n{string.Template(lines).substitute(blanks)}"})
         assert load_settings(tmp_path, {}, {}).shown().keys() == cure.set.keys()
@@ -192,6 +219,7 @@ def test_every_cure_names_real_settings_with_values_that_they_take(tmp_path):
         ("clang-16", "-Werror -Wno-from-the-future", ""),
         ("clang-16", "", "int wide = 300; char narrow{wide};"),
         ("g++", "", "uint8_t x;"),
+        ("g++", "", "#include <cstddef>\nstd::unique_ptr<int> x;"),
         ("clang-16", "", "uint64_t x;"),
         ("clang-16", "", "#include <cstddef>\nstd::string x;"),
         ("g++", "", "#include <cstddef>\nint x = std::numeric_limits<int>::max();"),

@@ -77,6 +77,7 @@ CASES = {
     ],
     "file-system": ["ERROR: java.io.IOException: unlinkat (/x/python/share/terminfo/E) (Directory not empty)"],
     "configure-script": ['  File "./configure.py", line 9, in main\nAttributeError: no split'],
+    "compile": ["a.cc:5:3: error: ignoring return value of function [-Werror,-Wunused-result]"],
     "process-limit": ["/bin/bash: fork: retry: Resource temporarily unavailable"],
     "line-ends": ["gen.sh: line 2: $'\\r': command not found"],
     "wrong-architecture": ["/bin/bash: line 1: bazel-out/bin/protoc: cannot execute binary file: Exec format error"],
@@ -140,6 +141,15 @@ def test_an_unknown_failure_shows_the_first_error_and_names_no_cause(dress):
     "line",
     [
         "ERROR: /home/me/.cache/bazel/0ac1060e5c1001d8021/external/a/BUILD:1:1: Compiling a.cc failed",
+        "a.cc:5:3: error: expected ';'\n    5 |   if (errno == ENOSPC) Fail(PyExc_MemoryError, \"not enough memory\");",
+        "2025-01-01 10:00:00.1: W dso_loader.cc:64] libcudart.so.11.0: cannot open shared object file\nERROR: other",
+        "tool: error while loading shared libraries: libcurl.so.4: cannot open shared object file",
+        "    Fetching @local_config_xcode; Building xcode-locator\nERROR: other",
+        "ld.lld: error: undefined symbol: pybind11_protobuf::Start()",
+        "ERROR: No matching distribution found for tensorflow-io-gcs-filesystem",
+        "/usr/local/include/python3.11/object.h:1:1: error: expected ';'",
+        "  SET PATH=C:\\Windows\\system32;C:\\msys64\\bash.exe\n  SET BAZEL_VC=C:\\VC\nERROR: other",
+        'a.cc:2:9: error: "A" redefined [-Werror]',
         "  'build' options: --action_env=NOTE=killed signal terminated program\nERROR: other",
         "ERROR: An error occurred during the fetch of repository 'a':\n"
         "ERROR: Skipping '//b': no such package '@a//': x",
@@ -147,6 +157,17 @@ def test_an_unknown_failure_shows_the_first_error_and_names_no_cause(dress):
 )
 def test_a_phrase_that_is_not_a_complaint_is_no_cause(line):
     assert explain_text(line).causes == []
+
+
+def test_a_phrase_from_before_the_error_makes_only_a_guess():
+    assert not explain_text("ERROR: other\nwrite: No space left on device").causes[0].guess
+    assert explain_text("write: No space left on device\nERROR: other").causes[0].guess
+
+
+def test_a_loggers_own_severity_hides_nothing():
+    log = "INFO:root:ERROR: /x/BUILD:1:1: Compiling a.cc failed: (Killed): gcc failed: error executing command"
+    explanation = explain_text(log)
+    assert (explanation.causes[0].kind, explanation.failure.tool) == ("out-of-memory", "gcc")
 
 
 def test_a_rebuild_is_named_only_when_nothing_failed():

@@ -1,5 +1,6 @@
 import pytest
 
+from rig import append
 from rig.hosts import LINUX, plan_for, variables
 from tfbackend.diagnose.check_gpu import check_cuda
 from tfbackend.diagnose.findings import Subject
@@ -19,7 +20,6 @@ def listing(cuda, cudnn="9.3.0 9.7.0 9.7.1 9.9.0 9.10.2"):
     tables = {
         "CUDA_REDIST_JSON_DICT": cuda,
         "CUDNN_REDIST_JSON_DICT": cudnn,
-        "CUDA_12_NCCL_WHEEL_DICT": "2.27.3 2.27.7",
     }
     return {LIST: "".join(table(name, versions) for name, versions in tables.items())}
 
@@ -54,8 +54,8 @@ def test_a_series_means_its_newest(tree, files):
 
 def test_an_exact_version_is_never_overruled(tree):
     root = tree(extra=listing("12.5.1 12.6.0 12.6.3"))
-    plan = plan_for(root, cuda="true", cuda_version="12.6.0", nccl_version="2.27")
-    assert (variables(plan)["HERMETIC_CUDA_VERSION"], variables(plan)["HERMETIC_NCCL_VERSION"]) == ("12.6.0", "2.27.7")
+    plan = plan_for(root, cuda="true", cuda_version="12.6.0")
+    assert variables(plan)["HERMETIC_CUDA_VERSION"] == "12.6.0"
     (trouble,) = troubles(plan_for(root, cuda="true", cuda_version="12.6.1"))
     assert trouble == "error: `cuda_version` is 12.6.1, which this tree does not list. It lists 12.5.1, 12.6.0, 12.6.3."
 
@@ -63,3 +63,24 @@ def test_an_exact_version_is_never_overruled(tree):
 def test_a_tree_that_keeps_its_list_elsewhere_may_know_more(tree):
     root = tree(extra=listing("12.5.1") | {"WORKSPACE": 'load("@rules_ml_toolchain//gpu/cuda:a.bzl", "a")'})
     assert not troubles(plan_for(root, cuda="true", cuda_version="12.9"))
+
+
+def test_nccl_is_chosen_only_in_a_tree_that_reads_its_variable(tree):
+    root = tree()
+    (trouble,) = troubles(plan_for(root, cuda="true", nccl_version="2.27.7"))
+    assert "seems to take the NCCL that goes with its CUDA" in trouble
+    append(root / ".bazelrc", 'build:cuda --repo_env=HERMETIC_NCCL_VERSION="2.27.7"\n')
+    plan = plan_for(root, cuda="true", nccl_version="2.27")
+    assert (variables(plan)["HERMETIC_NCCL_VERSION"], troubles(plan)) == ("2.27.7", [])
+
+
+def test_a_choice_beyond_what_the_tree_shows_draws_a_warning(tree):
+    root = tree(extra=listing("12.5.1 12.6.3 12.8.0") | {"WORKSPACE": 'load("@rules_ml_toolchain//gpu/cuda:a.bzl")'})
+    said = troubles(plan_for(root, cuda="true", compute_capabilities="11.0"))
+    assert any("needs CUDA 13.0.0, and this tree shows none after 12.8.0" in each for each in said)
+
+
+def test_a_pin_of_the_default_version_is_a_choice_too(tree):
+    pin = "--repo_env=HERMETIC_CUDA_VERSION=12.5.1"
+    (trouble,) = troubles(plan_for(tree(), cuda="true", compute_capabilities="12.0", bazel_flags=pin))
+    assert trouble.startswith("error: Compute capability 12.0 needs CUDA 12.8")

@@ -70,3 +70,14 @@ def test_when_none_is_near_the_sources_own_date_is_tried_and_then_the_user_is_to
     horizon = "_FORWARD_COMPATIBILITY_HORIZON = datetime.date(2025, 3, 8)\n"
     write(tmp_path, {"checkout/tensorflow/python/compat/compat.py": horizon})
     assert "Chose tf-nightly==2.21.0.dev20250308: the nearest nightly, from the same day as" in chosen()[1]
+
+
+def test_a_tag_of_ones_own_is_no_release(chosen):
+    tools.run("git", "tag", "v2.21.0-rc1-mine")
+    assert "the nearest nightly" in chosen()[1]
+
+
+def test_offline_is_named_as_the_cause(chosen, monkeypatch):
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    monkeypatch.setenv("TFBUILD_OFFLINE", "true")
+    assert "but `offline` is on" in chosen()[1]

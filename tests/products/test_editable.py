@@ -51,6 +51,22 @@ def test_an_install_that_could_not_import_is_refused(root, tmp_path, capsys):
     tfbackend.build_editable(str(tmp_path / "out"), {"skip_checks": "import"})
 
 
+def test_so_is_one_that_a_new_file_breaks(root, tmp_path):
+    write(root, {"tensorflow/python/ops/math_ops/__init__.py": ""})
+    with pytest.raises(SystemExit):
+        install(tmp_path)
+
+
+def test_an_init_that_the_branch_has_filled_is_live(root, tmp_path):
+    tools.run("git", "checkout", "-b", "mine")
+    write(root, {"tensorflow/python/ops/__init__.py": "FILLED = True\n"})
+    commit(root, "2025-03-12")
+    assert (
+        tools.run(install(tmp_path), "-c", "from tensorflow.python import ops; print(ops.FILLED)", cwd=tmp_path)
+        == "True\n"
+    )
+
+
 def test_changes_that_need_a_compile_draw_a_warning(root, tmp_path, capsys):
     write(root, {"tensorflow/core/op.h": "// Upstream moved on.\n"})
     commit(root, "2025-03-11")

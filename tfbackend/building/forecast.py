@@ -20,7 +20,6 @@ from tfbackend.state.layout import State
 from tfbackend.systems import this_machine
 
 FORMAT = 1
-_AFTERWARDS = "afterwards"  # Stands among the compiles for the links and the packing that follow the last.
 _SECONDS_BETWEEN_LOOKS = 5
 _SHARE_THAT_MUST_BE_KNOWN = 0.8
 _SHARE_BEFORE_ESTIMATING = 0.05
@@ -28,9 +27,12 @@ _MOST_KEPT = 60_000
 
 
 class Forecast:
-    def __init__(self, state: State, outputs: Sequence[Path], clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, state: State, targets: Sequence[str], outputs: Sequence[Path], clock: Callable[[], float] = time.time
+    ) -> None:
         """`outputs` are the object files that the build, which starts now, is to make."""
         self._path = state.generated / f"times-{FORMAT}-{short_hash(this_machine())}.json"
+        self._afterwards = f"after {' '.join(targets)}"  # Names the links and the packing that follow the compiles.
         self._clock = clock
         self._started = clock()
         self._looked = self._started
@@ -40,7 +42,7 @@ class Forecast:
         with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):  # Damage costs only the estimate.
             self._earlier = {name: float(seconds) for name, seconds in json.loads(self._path.read_bytes()).items()}
         known = [self._earlier[_name(output)] for output in outputs if _name(output) in self._earlier]
-        can_tell = bool(known) and len(known) >= _SHARE_THAT_MUST_BE_KNOWN * len(outputs)
+        can_tell = self._afterwards in self._earlier and len(known) >= _SHARE_THAT_MUST_BE_KNOWN * len(outputs)
         average = sum(known) / len(known) if known else 0
         self._shares = {output: self._earlier.get(_name(output), average) for output in outputs} if can_tell else {}
 
@@ -59,7 +61,7 @@ class Forecast:
         for output, moment in sorted(self._made.items(), key=lambda made: made[1]):
             shares[_name(output)], before = round(moment - before, 3), moment
         if finished and shares:
-            shares[_AFTERWARDS] = round(self._clock() - before, 3)
+            shares[self._afterwards] = round(self._clock() - before, 3)
         kept = [*(item for item in self._earlier.items() if item[0] not in shares), *shares.items()]
         with contextlib.suppress(OSError):
             write_if_changed(self._path, json.dumps(dict(kept[-_MOST_KEPT:])))
@@ -79,7 +81,7 @@ class Forecast:
         if not to_do or not done or done < _SHARE_BEFORE_ESTIMATING * (done + to_do):
             return None
         pace = (self._clock() - self._started) / done  # Other flags, `jobs` or load make it differ from last time.
-        return (to_do + self._earlier.get(_AFTERWARDS, 0)) * pace
+        return (to_do + self._earlier[self._afterwards]) * pace
 
 
 def _name(output: Path) -> str:

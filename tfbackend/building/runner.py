@@ -79,7 +79,7 @@ class Runner:
         outputs = []
         with contextlib.suppress(BackendError):  # The build can do without.
             outputs = objects_to_make(self.plan, self.bazel, history, targets)
-        forecast, finished = Forecast(facts.state, outputs), False
+        forecast, finished = Forecast(facts.state, targets, outputs), False
         if outputs:
             self.progress.forecast = forecast.describe
         try:

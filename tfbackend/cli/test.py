@@ -25,8 +25,7 @@ def run(arguments: Namespace) -> int:
 
     Labels, and all tests where there is no editable install, go to `bazel test` with the build's own options.
     """
-    here = Path.cwd()
-    job = Job(next((folder for folder in (here, *here.parents) if workspace_file_in(folder)), here), arguments.config)
+    job = Job(_checkout(arguments.paths[0]), arguments.config)
     selection = select(arguments.paths, job.tree.root)
     codes = []
     if selection.files and (install := find_install(job.tree.root, job.settings)):
@@ -37,3 +36,9 @@ def run(arguments: Namespace) -> int:
         console.say("This checkout has no editable install here, so Bazel builds and runs the tests.")
     codes += [run_bazel_for(job, words) for words in runs]
     return next(filter(None, codes), 0)
+
+
+def _checkout(first_path: str) -> Path:
+    """The workspace that we are in or, from a project that only uses the checkout, the one that the test is in."""
+    here, test = Path.cwd(), Path(first_path.partition("::")[0]).resolve()
+    return next((folder for folder in (here, *here.parents, test, *test.parents) if workspace_file_in(folder)), here)

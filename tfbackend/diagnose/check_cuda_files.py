@@ -86,7 +86,9 @@ def _found_by_search(plan: Plan) -> Iterator[Finding]:
     if seen.get("TF_NCCL_VERSION"):  # Otherwise the tree builds its own.
         wanted["nccl_path"] = "NCCL_INSTALL_PATH"
     for setting, variable in wanted.items():
-        bases = [base for base in dict.fromkeys([seen.get(variable), seen.get("NCCL_HDR_PATH"), *everywhere]) if base]
+        bases = _searched(seen.get(variable), everywhere)
+        if setting == "cuda_path":  # Its libraries, such as cuBLAS, are looked for everywhere.
+            bases = list(dict.fromkeys([*bases, *filter(None, everywhere)]))
         libraries = [f"{pattern.partition('.')[0]}.so*" for pattern in _LIBRARIES[setting]]
         missing = _missing(_HEADERS[setting], bases, _HEADER_FOLDERS) + _missing(libraries, bases, _LIBRARY_FOLDERS)
         if missing:
@@ -95,9 +97,14 @@ def _found_by_search(plan: Plan) -> Iterator[Finding]:
                 f"Install the development packages, or set `{setting}`.",
             )
     if seen.get("TF_NEED_TENSORRT") == "1" or plan.facts.settings.tensorrt:
-        yield from _tensorrt(
-            plan.facts.tree.root, [base for base in (seen.get("TENSORRT_INSTALL_PATH"), *everywhere) if base]
-        )
+        yield from _tensorrt(plan.facts.tree.root, _searched(seen.get("TENSORRT_INSTALL_PATH"), everywhere))
+
+
+def _searched(named: str | None, everywhere: list[str]) -> list[str]:
+    """A folder that is named is the only one that the tree searches. It takes /usr/lib/x86_64-linux-gnu for /usr."""
+    if named:
+        return re.sub(r"/lib/\w+-linux-gnu/?$", "", named).split(",")
+    return list(filter(None, everywhere))
 
 
 def _tensorrt(root: Path, bases: list[str]) -> Iterator[Finding]:

@@ -51,16 +51,26 @@ def _toolkit(plan: Plan) -> Iterator[Finding]:
 
 
 def _listed(plan: Plan) -> Iterator[Finding]:
-    """Check the versions that the user set against those that the tree can download."""
+    """Check the versions that were set or chosen against those that the tree can download."""
     settings, downloadable = plan.facts.settings, plan.facts.tree.downloadable
     for setting, library in LIBRARIES.items():
         given, listed = getattr(settings, setting), downloadable.versions.get(library, [])
         used = numbers(plan.options.variables.get(f"HERMETIC_{library}_VERSION", ""))
-        if not given or used in listed or getattr(settings, setting.replace("version", "path")):
+        if not used or used in listed or getattr(settings, setting.replace("version", "path")):
             continue
         # Where the tree's list is elsewhere, it may have gone on, and only a gap in what we see of it tells.
-        is_certain = downloadable.is_complete and bool(listed)
-        if is_certain or len(used) < 3 or (len(listed) > 2 and used < listed[-1]):
+        is_certain, is_seen = downloadable.is_complete and bool(listed), len(listed) > 2
+        if library == "NCCL" and not listed:
+            yield risky(
+                f"NCCL {dotted(used)} is asked for, but this tree seems to take the NCCL that goes with its CUDA.",
+                "Remove `nccl_version`, or give a local NCCL in `nccl_path`.",
+            )
+        elif not given and is_seen and used > listed[-1]:
+            yield risky(
+                f"The build needs {library} {dotted(used)}, and this tree shows none after {dotted(listed[-1])}.",
+                "If its download is refused, build a newer tree.",
+            )
+        elif given and (is_certain or len(used) < 3 or (is_seen and used < listed[-1])):
             known = f"It lists {', '.join(map(dotted, listed))}." if listed else "Give all three parts."
             yield (fatal if is_certain else risky)(f"`{setting}` is {given}, which this tree does not list.", known)
 

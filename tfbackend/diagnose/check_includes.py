@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfbackend.diagnose.findings import Finding, Subject, fatal
+from tfbackend.diagnose.findings import Finding, Subject, fatal, risky
 from tfbackend.diagnose.trial_compile import Program, attempt
 from tfbackend.diagnose.trial_flags import cpp_flags
 from tfbackend.plan.environment import seen_by_actions
@@ -19,13 +19,14 @@ class _Bundled(NamedTuple):
     name: str
     headers: str  # A file or a folder.
     system_lib: str | None  # Its name in `system_libs`, if the system's may be used.
+    is_quoted: bool = False  # Bazel gives it with -iquote, so only an `#include <...>` takes the other copy.
 
 
 _BUNDLED = (
     _Bundled("LLVM", "llvm", None),
     _Bundled("MLIR", "mlir", None),
     _Bundled("protobuf", "google/protobuf", "com_google_protobuf"),
-    _Bundled("abseil", "absl", "com_google_absl"),
+    _Bundled("abseil", "absl", "com_google_absl", is_quoted=True),
     _Bundled("zlib", "zlib.h", "zlib"),
 )
 
@@ -39,7 +40,7 @@ def check_includes(subject: Subject) -> Iterator[Finding]:
         for library in _BUNDLED:
             if library.system_lib not in from_system and os.path.exists(os.path.join(folder, library.headers)):
                 use_it = f" Or use that copy: add {library.system_lib} to `system_libs`." if library.system_lib else ""
-                yield fatal(
+                yield (risky if library.is_quoted else fatal)(
                     f"{folder} has headers of {library.name}, and the compiler looks there before the tree's own.",
                     "Take it out of CPATH and of the -I flags, or give it as CPLUS_INCLUDE_PATH and C_INCLUDE_PATH, "
                     f"which come after the tree's.{use_it}",

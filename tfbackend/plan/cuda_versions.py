@@ -118,6 +118,8 @@ def _tested_version(facts: Facts) -> Numbers:
 
 
 def _user_chose_version(facts: Facts) -> bool:
-    """Whether a config, a flag or an rc file of the user's overrules the tree's default version."""
+    """Whether a config, a flag or an rc file of the user's names a version, if only the tree's default."""
     trees_own = EffectiveOptions.of_config(facts.tree, "cuda").variables
-    return cuda_variables(facts).get(_VERSION) != trees_own.get(_VERSION)
+    always = [word for line in facts.tree.rc if line.scope in ("build", "common") for word in line.words]
+    is_pinned = any(f"{_VERSION}=" in flag for flag in (*always, *facts.settings.bazel_flags))
+    return is_pinned or cuda_variables(facts).get(_VERSION) != trees_own.get(_VERSION)

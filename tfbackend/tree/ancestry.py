@@ -21,7 +21,7 @@ class Ancestor(NamedTuple):
 
 def release_tag(root: Path, release: str) -> str | None:
     """The nearest tag of this release, or of one of its candidates, that HEAD descends from."""
-    patterns = (f"--match=v{release}", f"--match=v{release}-rc*")
+    patterns = (f"--match=v{release}", f"--match=v{release}-rc[0-9]", f"--match=v{release}-rc[0-9][0-9]")
     described = git(root, "describe", "--tags", "--abbrev=0", *patterns) if head_commit(root) else None
     return described.strip() if described else None
 

@@ -11,7 +11,6 @@ from tfbackend.versions import Numbers, numbers
 
 _LIST = "third_party/gpus/cuda/hermetic/cuda_redist_versions.bzl"
 _PLACES = (".", "third_party/xla", "third_party/xla/third_party/tsl", "third_party/tsl")
-_TABLES = {"CUDA": "CUDA_REDIST_JSON_DICT", "CUDNN": "CUDNN_REDIST_JSON_DICT", "NCCL": r"\w*NCCL_WHEEL_DICT"}
 
 
 class Downloadable(NamedTuple):
@@ -34,8 +33,8 @@ NONE_LISTED = Downloadable({}, is_complete=False)
 def read_downloadable(root: Path, workspace: str, bazelrc: str) -> Downloadable:
     text = next(filter(None, (read_text(root / place / _LIST) for place in _PLACES)), "")
     versions = {}
-    for library, table in _TABLES.items():
-        bodies = re.findall(rf"^{table} = \{{(.*?)(?=^\w|\Z)", text, re.MULTILINE | re.DOTALL)
+    for library in ("CUDA", "CUDNN", "NCCL"):  # A tree that lets NCCL be chosen names a version in its rc.
+        bodies = re.findall(rf"^{library}_REDIST_JSON_DICT = \{{(.*?)(?=^\w|\Z)", text, re.MULTILINE | re.DOTALL)
         listed = [found for body in bodies for found in re.findall(r"""["'](\d+(?:\.\d+)+)["']""", body)]
         listed += re.findall(rf"""HERMETIC_{library}_VERSION=["']?([\d.]+)""", bazelrc)
         versions[library] = sorted(set(map(numbers, listed)))

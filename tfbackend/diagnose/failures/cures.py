@@ -16,19 +16,8 @@ from tfbackend.host.limits import INSTRUCTION_SETS
 
 _MOST_CURES = 2
 _LISTS = ("bazel_flags", "startup_flags", "tools")  # A new line replaces the list, so it repeats what is there.
-# The standard header for each name that code tends to use without including it.
-_HEADERS = {
-    "stdint.h": r"u?int(\d+|ptr|max|_least\d+|_fast\d+)_t|U?INT\d+_(MAX|MIN|C)",
-    "string": "string|to_string",
-    "limits": "numeric_limits",
-    "algorithm": "sort|find|find_if|all_of|any_of|none_of|clamp|transform|copy_n|fill_n|min_element|max_element",
-    "memory": "unique_ptr|shared_ptr|make_unique|make_shared",
-    "stdexcept": "runtime_error|logic_error|invalid_argument|out_of_range",
-    "cstring": "memcpy|memset|strlen|strcmp",
-    "utility": "exchange",
-    **{name: name for name in ("array", "vector", "optional", "variant", "atomic", "mutex", "tuple")},
-    "functional": "function",
-}
+# The header for each name that a signature knows to be used without it. GCC names the header for others itself.
+_HEADERS = {"stdint.h": r"u?int\w+_t", "string": "string", "limits": "numeric_limits"}
 # How XNNPACK's files and flags spell the instruction sets whose switches are named otherwise.
 _SET_SPELLINGS = {"avx512amx": "amx", "arm_dotprod": "neondot|dotprod", "arm_bf16": "bf16", "arm_i8mm": "i8mm"}
 
@@ -84,6 +73,9 @@ def _blanks(signature: Signature, evidence: str, failure: Failure, setup: Setup)
         name = found[found.lastindex or 0]
         yield "name", name
         yield from (("header", header) for header, names in _HEADERS.items() if re.fullmatch(names, name))
+    is_c = failure.action.endswith(".c")
+    yield "language", "C" if is_c else "C++"
+    yield "option", "conlyopt" if is_c else "cxxopt"
     jobs = str(setup.settings.get("jobs"))
     if re.fullmatch("[0-9]{1,6}", jobs) and int(jobs) > 1:
         yield "fewer_jobs", str(int(jobs) // 2)

@@ -101,7 +101,7 @@ class _Reading:
 
         def cause(signature: Signature, evidence: str) -> Cause:
             advice = advise(signature, evidence or failure.diagnostic, failure, setup)
-            guess = signature.guess or signature.strength < 2
+            guess = signature.guess or signature.strength < 2 or not self._first_error.holds(evidence)
             return Cause(
                 signature.kind, signature.summary, evidence, *advice, guess, signature.defect, signature.passing
             )

@@ -11,7 +11,12 @@ _BLOCK = 1 << 20
 _LONGEST_LINE = 1 << 14
 _KEPT_START = 80
 _ESCAPES = re.compile(r"(?:\x1b|\u241b|\^\[|\\x1b|\\033|\\u001b)\[[0-9;?]*[A-Za-z]|\[[0-9;]{1,12}m|\x00")
-_SEVERITY = re.compile(r"\b(?:(warning|note|debug|info)(?: [a-z#]*\d+[-a-z]*)? ?:|(?:error|fatal)\b)", re.IGNORECASE)
+# Not `INFO:root:`, which a wrapper's logger puts before every line.
+_SEVERITY = re.compile(
+    r"\b(?:(warning|note|debug|info)(?: [a-z#]*\d+[-a-z]*)? ?:(?![\w.]+:)|(?:error|fatal)\b)", re.IGNORECASE
+)
+# Bazel's list of options, a line of source that a compiler quotes, and TensorFlow's own warnings.
+_NO_COMPLAINT = re.compile(r"' options: |(?:^| )\d+ \| |[\d.]: [IW] \S+:\d+\]|^[IW]\d{4} ")
 
 
 def blocks(log: IO[str]) -> Iterator[str]:
@@ -42,9 +47,9 @@ def line_around(block: str, position: int) -> str:
 
 
 def is_harmless(line: str) -> bool:
-    """Whether a line only lists options, or the first severity that it names is less than an error."""
+    """Whether a line is no complaint, or the first severity that it names is less than an error."""
     severity = _SEVERITY.search(line)
-    return bool(severity and severity[1]) or "' options: " in line
+    return bool(severity and severity[1]) or bool(_NO_COMPLAINT.search(line))
 
 
 def indented(text: str) -> str:

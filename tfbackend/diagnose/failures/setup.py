@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from tfbackend import rcfile
 from tfbackend.diagnose.failures.structure import Failure
 
+FACTS = ("hermetic", "linker", "heap", "unsandboxed")  # What a cure may ask about, besides the settings.
 _MOST_FLAGS = 5000
 # The lines in which Bazel announces its options, and a command as it was typed.
 _OPTION_LINE = re.compile(r"(?:options: |config definition \S+ in file |bazel(?:isk)?\S* (?:\S+ ){0,20}?build )(.*)")
@@ -17,20 +19,28 @@ _VENDORS = {"clang": re.compile("clang"), "gcc": re.compile(r"(^|-)g(cc|\+\+)"),
 
 
 class Setup(NamedTuple):
-    settings: Mapping[str, Any] = {}  # As JSON values, with `compiler` as its vendor, and `hermetic` beside it.
+    settings: Mapping[str, Any] = {}  # As JSON values. `compiler` is a vendor, and `FACTS` are among them.
     flags: Sequence[str] = ()
 
     @classmethod
     def of_record(cls, record: Mapping[str, Any], flags: Sequence[str] = ()) -> Setup:
-        settings = dict(record.get("settings") or {})
-        if compiler := (record.get("versions") or {}).get("compiler"):
-            settings["compiler"] = compiler.split()[0]
+        """A record that is damaged here costs only the fit of the advice."""
+        settings: dict[str, Any] = {}
+        with contextlib.suppress(KeyError, IndexError, TypeError, AttributeError):
+            settings = {name: value for name, value in record["settings"].items() if value is not None}
+            settings["compiler"] = record["versions"]["compiler"].split()[0]
         return cls(settings | {"hermetic": record.get("compiler") == "hermetic"}, flags)
 
     def with_evidence(self, logged_flags: Sequence[str], failure: Failure) -> Setup:
         """Add what the log itself shows, which is all that is known of another tool's build."""
-        flags = [*self.flags, *self.settings.get("bazel_flags", ()), *logged_flags]
-        return Setup({**self.settings, **dict(_shown_by(flags, failure))}, flags)
+        flags = [
+            *self.flags,
+            *self.settings.get("startup_flags", ()),
+            *self.settings.get("bazel_flags", ()),
+            *logged_flags,
+        ]
+        shown = {name: value for name, value in _shown_by(flags, failure) if self.settings.get(name) is not False}
+        return Setup({**self.settings, **shown}, flags)
 
     def has(self, condition: str) -> bool:
         """Whether a setting is on, as in `cuda`, or has a value, as in `compiler=gcc`."""
@@ -51,6 +61,12 @@ def _shown_by(flags: Sequence[str], failure: Failure) -> Iterator[tuple[str, Any
         yield "opt", True
     if any(re.search(r"TF_SYSTEM_LIBS=\W?\w", flag) for flag in flags):
         yield "system_libs", True
+    if "lld" in failure.diagnostic.partition(": ")[0]:
+        yield "linker", "lld"
+    if any("-Xmx" in flag for flag in flags):
+        yield "heap", True
+    if rcfile.values(flags, "spawn_strategy")[-1:] in (["local"], ["standalone"]):
+        yield "unsandboxed", True
     if jobs := rcfile.values(flags, "jobs"):
         yield "jobs", jobs[-1]
     if "cuda_nvcc" in configs or "nvcc_clang" in configs:

@@ -9,6 +9,7 @@ from tfbackend.diagnose.failures.log import WIDEST, is_harmless
 
 _LONGEST_REPORT = 1 << 18  # A compiler may print pages of warnings between Bazel's line and its own error.
 _CONTEXT_LINES = 8
+_SHOWN_WHOLE = 60  # Of a line of evidence, whose middle may be left out.
 
 _BAZELS_ERROR = re.compile(
     r"^(?:(?P<prefix>.{0,80}?)\b(?:ERROR|FATAL)(?::|\])(?! Build did NOT complete)"
@@ -38,7 +39,7 @@ _TOOL = re.compile(r"\):? (\S+) failed: error executing")
 _TARGET = re.compile(r"(?:from target|rule|genrule|target) '?(@{0,2}[\w.+~-]*//[^\s')]*[^\s'):])")
 _FETCHED = re.compile(r"fetch of repository '([^']+)'|fetching \w+ rule //external:([\w.+~-]+)")
 _REPOSITORY = re.compile(r"(?:\bexternal[/\\]+|@@?)([\w.+~-]+)[/\\]")
-_SOURCE_FILE = re.compile(r"(\S+\.\w+|\S+/c\+\+/\S+?)(?::\d+|\(\d+(?:,\d+)?\)) ?:")
+_SOURCE_FILE = re.compile(r"(?<!\S)(\S+\.\w+|\S+/c\+\+/\S+?)(?::\d+|\(\d+(?:,\d+)?\)) ?:")
 _IN_NVCCS_FORM = re.compile(r"\.\w+\(\d+\): (catastrophic )?error: ")
 _SYSTEM_FOLDER = re.compile(r"/(usr|opt|nix|Library|Applications)/|.*/(include/c\+\+|lib/gcc|lib/clang|MSVC)/")
 # By what an error says. The first that fits is taken.
@@ -110,6 +111,10 @@ class FirstError:
         if start < _CONTEXT_LINES:
             start = 0
         return "\n".join(line[:WIDEST] for line in (first, *context[start : start + _CONTEXT_LINES]))
+
+    def holds(self, evidence: str) -> bool:
+        """Whether one of these lines is part of the error's report, or there is no error to compare them with."""
+        return not self._report or any(line[:_SHOWN_WHOLE] in self._report for line in evidence.splitlines())
 
     def failure(self) -> Failure:
         lines = self._lines() if self._report else []

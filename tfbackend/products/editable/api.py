@@ -13,6 +13,7 @@ from tfbackend import console, process
 from tfbackend.files import read_text
 from tfbackend.products.editable.overlay import Overlay
 from tfbackend.products.wheelfile.reading import Wheel
+from tfbackend.tree.rules import package_of, rules_in
 
 _API = "tensorflow/_api/v2/"
 _ROOT = "tensorflow/__init__.py"
@@ -25,7 +26,7 @@ _TEMPLATES = {
 _EXPORT = re.compile(rb"\btf_export\(")
 _IMPORTED_MODULE = re.compile(r"^from (tensorflow\.[\w.]+) import \w+(?: as \w+)? # line:", re.MULTILINE)
 _IMPORT = re.compile(r"^from (tensorflow\.[\w.]+) import (\w+)", re.MULTILINE)
-_MAY_EXPORT = re.compile(r"tensorflow/(?!python/tools/api/)(python|dtensor/python|lite/python)/[\w/]+(?<!_test)\.py")
+_MAY_EXPORT = re.compile(r"tensorflow/(?!python/tools/api/)(\w+/)*python/[\w/]+(?<!_test)\.py")
 
 
 def regenerated_api(wheel: Wheel, overlay: Overlay, touched: Collection[str]) -> dict[str, bytes | None]:
@@ -55,7 +56,7 @@ def _exports_in_either(name: str, wheel: Wheel, overlay: Overlay) -> bool:
 
 
 def _new_exporters(overlay: Overlay, packed: Collection[str], touched: Collection[str]) -> list[str]:
-    """The modules with exports that the wheel lacks, and that the branch has added or an edited module imports.
+    """The modules with exports that the wheel lacks, and that an edited module imports or the branch gives a rule.
 
     Upstream has a few others, which it leaves out on purpose and which cannot be imported.
     """
@@ -63,7 +64,21 @@ def _new_exporters(overlay: Overlay, packed: Collection[str], touched: Collectio
     texts = ((checkout / name).read_bytes().decode(errors="replace") for name in overlay.edited)
     imported = {f"{package.replace('.', '/')}/{name}.py" for text in texts for package, name in _IMPORT.findall(text)}
     names = [name for name in {*touched, *imported} if name not in packed and _MAY_EXPORT.fullmatch(name)]
-    return [name for name in names if (checkout / name).is_file() and _EXPORT.search((checkout / name).read_bytes())]
+    exporting = [
+        name for name in names if (checkout / name).is_file() and _EXPORT.search((checkout / name).read_bytes())
+    ]
+    # One that nothing uses may be a spare copy, whose exports would take the place of the real ones.
+    unused = sorted(name for name in exporting if name not in imported and not _is_in_a_rule(checkout, checkout / name))
+    if unused:
+        console.warn(f"No BUILD rule lists and no module imports {console.some(unused)}, so `tf.*` lacks its exports.")
+    return [name for name in exporting if name not in unused]
+
+
+def _is_in_a_rule(root: Path, source: Path) -> bool:
+    package = package_of(root, source)
+    if package is None:
+        return False
+    return any(source.relative_to(package).as_posix() in rule.texts("srcs") for rule in rules_in(root, package))
 
 
 def _has_new_template(wheel: Wheel, checkout: Path) -> bool:

@@ -48,12 +48,13 @@ def _over_prebuilt(wheel: Wheel, job: Job, folder: Path) -> Path:
     from tfbackend.products.editable import api, drift, trial
 
     root, renaming = job.tree.root, _named_for_install(wheel, job)
-    overlay = compare(wheel, root, built_here=False)
-    check_likeness(wheel, overlay)
     base = drift.base_commit(root, wheel.version)
     changed = drift.changed_since(root, base)
+    overlay = compare(wheel, root, built_here=False, touched=changed)
+    check_likeness(wheel, overlay)
     regenerated = api.regenerated_api(wheel, overlay, changed)
-    is_the_wheel_itself = not (overlay.edited or overlay.deleted or regenerated)
+    new_modules = [name for name in changed if name.endswith(".py") and name.partition("/")[0] in overlay.packages]
+    is_the_wheel_itself = not (overlay.edited or overlay.deleted or new_modules or regenerated)
     with atomically_named(_destination(renaming, folder)) as editable:
         write_editable(renaming, overlay, editable, regenerated, base)
         if not is_the_wheel_itself and not is_skipped(IMPORT, job.settings):

@@ -36,9 +36,17 @@ def choose(tree: Tree, settings: Settings, state: State) -> Choice:
     if not tree.version or not tree.recipe:
         raise BackendError('`prebuilt` is "auto", but this is not a TensorFlow checkout with a version.', _INSTEAD)
     index = _Index(settings, state)
-    if tag := release_tag(tree.root, Version(tree.version).base_version):
-        return _release(tree, tag, index)
-    return _nightly(tree, Version(tree.version), index)
+    try:
+        if tag := release_tag(tree.root, Version(tree.version).base_version):
+            return _release(tree, tag, index)
+        return _nightly(tree, Version(tree.version), index)
+    except BackendError:
+        if not settings.offline:
+            raise
+        raise BackendError(
+            '`prebuilt` is "auto", which asks the index for its wheels, but `offline` is on.',
+            'Name the wheel that it chose before, as in prebuilt = "tensorflow-cpu==2.15.0". That one is stored.',
+        ) from None
 
 
 class _Index:

@@ -10,6 +10,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
+SHOWN_MODULES = "_TFBACKEND_SHOWN_MODULES"  # A variable, in which a test's rule asks for hidden modules.
 _SITE = os.path.dirname(os.path.abspath(__file__))
 _LIBRARY_ENDINGS = (b".so", b".dylib", b".dll", b".pyd")
 
@@ -17,10 +18,13 @@ _LIBRARY_ENDINGS = (b".so", b".dylib", b".dll", b".pyd")
 class Finder:
     """Lays the installed files, which are the compiled and generated ones, over the checkout."""
 
-    def __init__(self, checkout: str, packages: list[str], bare_packages: list[str], base: str | None) -> None:
+    def __init__(
+        self, checkout: str, packages: list[str], bare_packages: list[str], hidden: list[str], base: str | None
+    ) -> None:
         self.checkout = checkout
         self.packages = packages
         self.bare_packages = bare_packages  # Those whose empty __init__.py was left out, for the sake of editors.
+        self.hidden = hidden  # Modules of the checkout that would switch something on by being there.
         self.base = base  # The commit that a prebuilt wheel stands for. `tfbackend test` reads it.
 
     def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
@@ -31,6 +35,8 @@ class Finder:
             return None
         if not os.path.isdir(self.checkout):
             raise ImportError(f"{name} is an editable install of {self.checkout}, which is gone. Install it again.")
+        if name in self.hidden and name not in os.environ.get(SHOWN_MODULES, "").split():
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         if name in self.bare_packages:  # As a namespace package it would lose to the API's package of the same name.
             bare = ModuleSpec(name, None, is_package=True)
             bare.submodule_search_locations = self._both(os.path.join(_SITE, *name.split(".")))
@@ -104,5 +110,7 @@ def _looks_beside_itself(source: str, installed_folder: str) -> bool:
     return any(quote + stem in text for stem in stems for quote in (b'"', b"'"))
 
 
-def install(checkout: str, packages: list[str], bare: list[str], aliases: dict[str, str], base: str | None) -> None:
-    sys.meta_path[:0] = [Aliases(aliases), Finder(checkout, packages, bare, base)]  # type: ignore[list-item]
+def install(
+    checkout: str, packages: list[str], bare: list[str], hidden: list[str], aliases: dict[str, str], base: str | None
+) -> None:
+    sys.meta_path[:0] = [Aliases(aliases), Finder(checkout, packages, bare, hidden, base)]  # type: ignore[list-item]

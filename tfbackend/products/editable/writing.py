@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tfbackend.products.editable.editors import bare_packages, package_stubs, path_line
-from tfbackend.products.editable.overlay import MOVED, Overlay
+from tfbackend.products.editable.overlay import MOVED, SWITCH_MODULES, Overlay
 from tfbackend.products.wheelfile.renaming import Renaming
 from tfbackend.products.wheelfile.writing import writing_wheel
 
@@ -29,13 +29,14 @@ def write_editable(
     bare = bare_packages(renaming.wheel, overlay)
     left_out = {*overlay.live, *overlay.deleted, *regenerated}
     left_out |= {f"{package.replace('.', '/')}/__init__.py" for package in bare}
-    arguments = (str(overlay.checkout), overlay.packages, bare, aliases, base)
+    members = renaming.wheel.archive.namelist()
+    hidden = [name for name in SWITCH_MODULES if f"{name.replace('.', '/')}.py" not in members]
+    arguments = (str(overlay.checkout), overlay.packages, bare, hidden, aliases, base)
     added = {
         f"{module}.py": f"{finder}\n\ninstall{arguments!a}\n",
         f"{module}.pth": f"import {module}\n{path_line(overlay.checkout)}",
         f"{renaming.dist_info}/{NOT_LIVE}": "".join(f"{line}\n" for line in listing),
     }
-    members = renaming.wheel.archive.namelist()
     added |= {name: text for name, text in package_stubs(overlay, members).items() if name not in members}
     # Uncompressed, since the installer unpacks it at once.
     with writing_wheel(path, renaming.dist_info, compressed=False) as editable:

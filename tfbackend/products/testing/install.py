@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -14,10 +15,12 @@ from tfbackend.host.programs import find_program
 from tfbackend.products.editable.writing import FINDER_PREFIX
 from tfbackend.settings.model import Settings
 
+_ANSWER = "installs: "
 _QUERY = f"""
 import json, sys
 ours = [each for each in sys.meta_path if type(each).__module__.startswith("{FINDER_PREFIX}")]
-print(json.dumps([[each.checkout, getattr(each, "base", None)] for each in ours if hasattr(each, "checkout")]))
+installs = [[each.checkout, getattr(each, "base", None)] for each in ours if hasattr(each, "checkout")]
+print("{_ANSWER}" + json.dumps(installs))
 """
 
 
@@ -34,7 +37,8 @@ def find_install(root: Path, settings: Settings) -> Install | None:
     )
     for python in dict.fromkeys(filter(None, (named, sys.executable, shutil.which("python"), in_checkout))):
         answer = process.capture([python, "-c", _QUERY], timeout=60)
-        for checkout, base in json.loads(answer.stdout.splitlines()[-1]) if answer.ok else []:
+        found = re.search(rf"^{_ANSWER}(.*)", answer.stdout, re.MULTILINE)
+        for checkout, base in json.loads(found[1]) if found else []:
             if root in (Path(checkout), Path(checkout).parent):
                 return Install(python, base)
     return None

@@ -12,9 +12,12 @@ from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.files import PRIVATE_FILE, write_if_changed
+from tfbackend.products.editable.finder import SHOWN_MODULES
+from tfbackend.products.editable.overlay import SWITCH_MODULES
 from tfbackend.products.testing.selection import TestFile
 from tfbackend.secrets import is_secret_variable
 from tfbackend.tree.model import VENDORED_XLA
+from tfbackend.tree.rules import Rule
 
 _WORKSPACE = "org_tensorflow"
 _OTHER_REPOSITORIES = {"local_xla": VENDORED_XLA, "xla": VENDORED_XLA, "local_tsl": f"{VENDORED_XLA}/third_party/tsl"}
@@ -95,8 +98,17 @@ def _arguments(test: TestFile) -> list[str]:
         return []
     literal = [argument for argument in test.rule.texts("args") if "$(" not in argument]
     if test.rule.kind.startswith("tf_xla_py"):  # As that macro runs it on the CPU.
-        return ["--test_device=XLA_CPU", f"--types={_XLA_TYPES}", *literal]
+        device = "CPU" if test.rule.attributes.get("use_xla_device") is False else "XLA_CPU"
+        return [f"--test_device={device}", f"--types={_XLA_TYPES}", *literal]
     return literal
+
+
+def _switch_modules(rule: Rule) -> list[str]:
+    """Those that Bazel would give this test. Macros for GPUs add the one for XLA only to a second target."""
+    names = {label.rpartition(":")[2] for label in rule.texts("deps")}
+    if rule.kind.startswith("tf_py") and rule.attributes.get("xla_enable_strict_auto_jit") is True:
+        names.add("is_xla_test_true")
+    return [module for module in SWITCH_MODULES if module.rpartition(".")[2] in names]
 
 
 def _environment(test: TestFile, shard: Shard, scratch: Path) -> dict[str, str]:
@@ -111,6 +123,8 @@ def _environment(test: TestFile, shard: Shard, scratch: Path) -> dict[str, str]:
         "XML_OUTPUT_FILE": str(scratch / "report.xml"),
         "TMPDIR": str(scratch),
     }
+    if test.rule:
+        environment[SHOWN_MODULES] = " ".join(_switch_modules(test.rule))
     if shard.total > 1:
         environment |= {"TEST_TOTAL_SHARDS": str(shard.total), "TEST_SHARD_INDEX": str(shard.place)}
     if test.rule and isinstance(own := test.rule.attributes.get("env"), dict):

@@ -25,8 +25,15 @@ class TestFile(NamedTuple):
         """Why TensorFlow's own runs do not have this test."""
         if self.rule and "tpu" in self.rule.kind:
             return "it is for TPUs"
+        if self.rule and not _runs_on_a_cpu(self.rule):
+            return "it is not for CPUs"
         tags = [tag for tag in self.rule.texts("tags") if tag in _LEFT_OUT] if self.rule else []
         return f"it is tagged {tags[0]}" if tags else None
+
+
+def _runs_on_a_cpu(rule: Rule) -> bool:
+    enabled = rule.texts("enabled_backends") or ["cpu"]
+    return "cpu" in enabled and "cpu" not in rule.texts("disabled_backends")
 
 
 class Selection(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ from tfbackend.products.editable.drift import changed_since, warn_of_compiled
 from tfbackend.products.testing.install import Install
 from tfbackend.products.testing.running import Run, Shard, TestRunner
 from tfbackend.products.testing.selection import TestFile
-from tfbackend.products.testing.verdicts import Result, Verdict, end_of, judge
+from tfbackend.products.testing.verdicts import Result, Verdict, end_of, failed_cases, judge
 from tfbackend.products.testing.with_bazel import command_for
 from tfbackend.settings.kinds import Share
 
@@ -87,7 +86,8 @@ def _job_count(job: Job) -> int:
 
 def _explain(result: Result) -> None:
     if result.verdict is Verdict.NEEDS_BUILD:
-        console.show(f"\n{result.test.name} needs a build: {result.detail}.\n    {command_for(result.test)}")
+        console.show(f"\n{result.test.name} needs a build: {result.detail}.")
+        console.show(f"    {command_for(result.test)}\n    Log: {result.log}")
     elif result.verdict is Verdict.FAILED and result.log:
         console.show(f"\n{result.test.name} failed:\n{_decisive_lines(result.log)}\n    Log: {result.log}")
 
@@ -95,8 +95,8 @@ def _explain(result: Result) -> None:
 def _decisive_lines(log: Path) -> str:
     """The first failure that unittest reports, or else the last lines."""
     output = end_of(log)
-    first = re.search(r"^={70}\n((?:ERROR|FAIL):.*?)(?=^={70}|^-{70}\nRan |\Z)", output, re.MULTILINE | re.DOTALL)
-    lines = (first[1] if first else output).strip().splitlines()
+    first = next(iter(failed_cases(output)), "")
+    lines = (first or output).strip().splitlines()
     if len(lines) > _LINES_SHOWN:
         lines = [*lines[: 1 if first else 0], "...", *lines[-_LINES_SHOWN:]]
     return "\n".join(f"    {line[:300]}" for line in lines)

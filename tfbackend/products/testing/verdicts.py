@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tfbackend.files import read_text
 from tfbackend.products.testing.running import Run
 from tfbackend.products.testing.selection import TestFile
+from tfbackend.tree.recipe import build_file
 from tfbackend.tree.rules import package_of, rules_in
 
 _READ_BYTES = 1 << 20
@@ -17,7 +19,7 @@ _MISSING_MODULE = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'"
 _MISSING_MEMBER = re.compile(r"^ImportError: cannot import name '(\w+)' from '([\w.]+)'", re.MULTILINE)
 _MISSING_LIBRARY = re.compile(r"([\w.-]+\.so): cannot open shared object file")
 _MISSING_FILE = re.compile(r"No such file or directory: '([^']+)'|([^\s:']+); No such file or directory")
-_NAME_OF_A_BUILT_MODULE = re.compile(r"gen_\w+|\w+_pb2(_grpc)?|_?pywrap_\w+|\w+_generated")
+_NAME_OF_A_BUILT_MODULE = re.compile(r"gen_(\w+)|(\w+)_pb2(?:_grpc)?|_?(pywrap_\w+)|(\w+?)(?:_py)?_generated")
 
 
 class Verdict(enum.Enum):
@@ -37,6 +39,10 @@ class Result(NamedTuple):
 def judge(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
     cases = sum(run.report.count("<testcase ") for run in runs)
     bad = next((run for run in runs if run.code != 0), None)
+    if bad is None and not cases and _forgot_to_run(test, runs, root):
+        if test.rule is None and not test.was_named:
+            return Result(test, Verdict.LEFT_OUT, "it runs no test, and no rule has it as one")
+        return Result(test, Verdict.FAILED, "it ran none of its tests; does it end by calling test.main()?")
     if bad is None:
         skipped = sum(len(re.findall(r'<testcase [^>]*result="(?:suppressed|skipped)"', run.report)) for run in runs)
         counts = f"{cases - skipped:,} of {cases:,} cases ran, " if skipped else f"{cases:,} cases, " if cases else ""
@@ -44,12 +50,24 @@ def judge(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
     if bad.code is None:
         return Result(test, Verdict.FAILED, f"stopped after {bad.seconds:.0f} s; see --timeout", bad.log)
     output = end_of(bad.log)
-    if built := _missing_product(output, root):
-        return Result(test, Verdict.NEEDS_BUILD, f"it uses {built}, which the wheel lacks", bad.log)
+    missed = [_missing_product(report, root) for report in failed_cases(output) or [output]]
+    if all(missed):
+        return Result(test, Verdict.NEEDS_BUILD, f"it uses {missed[0]}, which the wheel lacks", bad.log)
     detail = _failure(output, sum(len(re.findall("<(?:failure|error) ", run.report)) for run in runs), bad.code)
     if test.left_out_because:
         detail += f"; TensorFlow's own runs leave it out, as {test.left_out_because}"
     return Result(test, Verdict.FAILED, detail, bad.log)
+
+
+def failed_cases(output: str) -> list[str]:
+    """What unittest reports of each case that failed."""
+    return re.findall(r"^={70}\n((?:ERROR|FAIL):.*?)(?=^={70}|^-{70}\nRan |\Z)", output, re.MULTILINE | re.DOTALL)
+
+
+def _forgot_to_run(test: TestFile, runs: Sequence[Run], root: Path) -> bool:
+    """Whether a file that has cases ended without unittest's summary. A plain script needs none."""
+    has_cases = test.cases or re.search(r"^\s+def test", read_text(root / test.name), re.MULTILINE)
+    return bool(has_cases) and not any(re.search(r"^Ran \d+ test", end_of(run.log), re.MULTILINE) for run in runs)
 
 
 def end_of(log: Path) -> str:
@@ -58,12 +76,12 @@ def end_of(log: Path) -> str:
         return stream.read().decode("utf-8", "replace")
 
 
-def _failure(output: str, failed_cases: int, code: int) -> str:
+def _failure(output: str, failures: int, code: int) -> str:
     packages = [name for name in _MISSING_MODULE.findall(output) if not name.startswith("tensorflow.")]
     if packages:
         return f"it imports {packages[-1]}, which is not installed"
-    if failed_cases:
-        return f"{failed_cases:,} of its cases failed"
+    if failures:
+        return f"{failures:,} of its cases failed"
     return f"exit code {code}" if code > 0 else f"killed by signal {-code}"
 
 
@@ -72,7 +90,7 @@ def _missing_product(output: str, root: Path) -> str | None:
     modules = _MISSING_MODULE.findall(output) + [f"{module}.{name}" for name, module in _MISSING_MEMBER.findall(output)]
     for module in modules:
         path = root / module.replace(".", "/")
-        is_built = _NAME_OF_A_BUILT_MODULE.fullmatch(path.name) or _is_made_by_a_rule(root, path)
+        is_built = _is_generated(root, path) or _is_made_by_a_rule(root, path)
         if module.startswith("tensorflow.") and is_built and not path.with_suffix(".py").is_file():
             return str(module)
     for library in _MISSING_LIBRARY.findall(output):
@@ -83,6 +101,16 @@ def _missing_product(output: str, root: Path) -> str | None:
         if inside and _is_made_by_a_rule(root, root / "tensorflow" / below):
             return f"tensorflow/{below}"
     return None
+
+
+def _is_generated(root: Path, path: Path) -> bool:
+    """Whether a module is named as macros name theirs, after a source or a rule that exists. A typing slip is not."""
+    named = _NAME_OF_A_BUILT_MODULE.fullmatch(path.name)
+    if not named:
+        return False
+    stem = "".join(named.groups(""))
+    folders = [folder for folder in path.parents if root in folder.parents]
+    return path.with_name(f"{stem}.proto").is_file() or any(stem in build_file(folder) for folder in folders)
 
 
 def _is_made_by_a_rule(root: Path, path: Path) -> bool:
