@@ -275,6 +275,8 @@ def test_an_older_tree_is_checked_where_it_will_search(tree, tmp_path):
     assert messages().startswith("This tree copies NvUtils.h, which TensorRT 10.0")
     write(toolkit, {"include/NvUtils.h": ""})
     assert messages() == ""
+    plan = plan_for(root, host, cuda="true", cudnn_path=str(write(tmp_path / "cudnn", {"README": ""})))
+    assert f"libcudnn.so*, and would not find that in {tmp_path}/cudnn." in messages()
 
 
 def test_rocm_is_checked_where_the_tree_looks(tree, tmp_path):
