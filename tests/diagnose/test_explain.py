@@ -164,6 +164,10 @@ def test_a_phrase_from_before_the_error_makes_only_a_guess():
     assert explain_text("write: No space left on device\nERROR: other").causes[0].guess
 
 
+def test_a_log_copied_from_a_web_page():
+    assert explain_text(CASES["disk-full"][0].replace(" ", "\N{NO-BREAK SPACE}")).causes[0].kind == "disk-full"
+
+
 def test_a_loggers_own_severity_hides_nothing():
     log = "INFO:root:ERROR: /x/BUILD:1:1: Compiling a.cc failed: (Killed): gcc failed: error executing command"
     explanation = explain_text(log)

@@ -23,7 +23,8 @@ def blocks(log: IO[str]) -> Iterator[str]:
     """Whole lines without colour. Each block starts with a line end."""
     while block := log.read(_BLOCK):
         block += log.readline(_BLOCK)
-        yield "\n" + "\n".join(map(_folded, _ESCAPES.sub("", block).split("\n")))
+        plain = _ESCAPES.sub("", block).replace("\N{NO-BREAK SPACE}", " ")  # As a web page gives a log.
+        yield "\n" + "\n".join(map(_folded, plain.split("\n")))
 
 
 def _folded(line: str) -> str:
