@@ -75,6 +75,7 @@ def test_files_folders_and_cases(root, cli, monkeypatch):
         ("from tensorflow.python.ops import only_test_pb2", "1 needs a build"),
         ("raise OSError('/x/_test_op.so: cannot open shared object file')", "it uses _test_op.so"),
         ("from tensorflow.python.ops import mistyped", "1 failed"),
+        ("print('F op.cc] Why\\nFatal Python error: Aborted' + '\\n\\tframe' * 99); exit(6)", "F op.cc] Why"),
         ("import portpicker", "it imports portpicker, which is not installed"),
         ("import time; time.sleep(600)", "stopped after"),
     ],

@@ -23,6 +23,7 @@ from tfbackend.products.testing.with_bazel import command_for
 from tfbackend.settings.kinds import Share
 
 _LINES_SHOWN = 30
+_LINES_AROUND_A_CRASH = 10
 
 
 def run_tests(job: Job, install: Install, tests: Sequence[TestFile], timeout: float) -> bool:
@@ -93,8 +94,13 @@ def _explain(result: Result) -> None:
 
 
 def _decisive_lines(log: Path) -> str:
-    """The first failure that unittest reports, or else the last lines."""
+    """The first failure that unittest reports, or else the last lines. After a crash those are a C stack."""
     output = end_of(log)
+    before, crashed, after = output.partition("Fatal Python error")
+    if crashed:
+        output = "\n".join(
+            [*before.splitlines()[-_LINES_AROUND_A_CRASH:], *(crashed + after).splitlines()[:_LINES_AROUND_A_CRASH]]
+        )
     first = next(iter(failed_cases(output)), "")
     lines = (first or output).strip().splitlines()
     if len(lines) > _LINES_SHOWN:

@@ -47,16 +47,15 @@ def judge(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
         skipped = sum(len(re.findall(r'<testcase [^>]*result="(?:suppressed|skipped)"', run.report)) for run in runs)
         counts = f"{cases - skipped:,} of {cases:,} cases ran, " if skipped else f"{cases:,} cases, " if cases else ""
         return Result(test, Verdict.PASSED, f"{counts}{max(run.seconds for run in runs):.0f} s")
+    known = f"; TensorFlow's own runs leave it out, as {test.left_out_because}" if test.left_out_because else ""
     if bad.code is None:
-        return Result(test, Verdict.FAILED, f"stopped after {bad.seconds:.0f} s; see --timeout", bad.log)
+        return Result(test, Verdict.FAILED, f"stopped after {bad.seconds:.0f} s; see --timeout{known}", bad.log)
     output = end_of(bad.log)
     missed = [_missing_product(report, root) for report in failed_cases(output) or [output]]
     if all(missed):
         return Result(test, Verdict.NEEDS_BUILD, f"it uses {missed[0]}, which the wheel lacks", bad.log)
     detail = _failure(output, sum(len(re.findall("<(?:failure|error) ", run.report)) for run in runs), bad.code)
-    if test.left_out_because:
-        detail += f"; TensorFlow's own runs leave it out, as {test.left_out_because}"
-    return Result(test, Verdict.FAILED, detail, bad.log)
+    return Result(test, Verdict.FAILED, detail + known, bad.log)
 
 
 def failed_cases(output: str) -> list[str]:
