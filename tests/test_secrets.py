@@ -14,7 +14,7 @@ from tfbackend.errors import BackendError
 from tfbackend.secrets import holds_secret, without_secrets
 from tfbackend.settings.sources import load_settings
 
-MARKER = "hunter2-marker"
+MARKER = "swordfish-marker"  # Unlike any other test's, since it stays in the log of the Bazel that they share.
 TABLE = "[tool.tfbuild]\n"
 ELSEWHERE = '[[tool.tfbuild.overrides]]\nif.os = "windows"\n'
 # Each is a file's name and its text, and then what the refusal of an sdist has to name.
@@ -62,6 +62,14 @@ def test_a_secret_in_a_file_reaches_no_output_no_rc_and_no_sdist(tree, tmp_path,
     assert name in said or "tool.tfbuild" in said
     assert MARKER not in said
     assert not (tmp_path / "out").exists()
+
+
+def test_an_exported_secret_makes_bazels_own_logs_private(tree, cli, monkeypatch, tmp_path):
+    tree()
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", MARKER)
+    cli("configure", f"-Cstate_dir={tmp_path}/state")
+    (output_base,) = tmp_path.glob("state/v1/outputs/tree-*")
+    assert stat.S_IMODE(output_base.stat().st_mode) == 0o700
 
 
 def test_no_secret_leaves_a_real_build_that_fails_or_is_killed(checkout, tmp_path):

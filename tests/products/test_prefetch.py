@@ -16,7 +16,7 @@ def test_prefetch_over_tls_then_build_elsewhere_with_no_network(fresh, tmp_path)
         lock = f"six=={six.name.split('-')[1]} --hash=sha256:{hashlib.sha256(six.read_bytes()).hexdigest()}\n"
         first.write({f"requirements_lock_3_{minor}.txt": lock for minor in range(9, 20)})
         first.env["PIP_FIND_LINKS"] += f" {six.parent}"
-        assert "Set `ca_certificates`" in first.tfbackend("prefetch", tmp_path / "bundle", ok=False)
+        assert "`ca_certificates` must name" in first.tfbackend("prefetch", tmp_path / "bundle", ok=False)
         first.tfbackend("prefetch", tmp_path / "bundle", ca_certificates=certificate)
     bundle = shutil.move(tmp_path / "bundle", second.folder / "moved bundle")
     assert (bundle / "packages" / six.name).exists()

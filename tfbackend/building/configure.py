@@ -14,6 +14,7 @@ from tfbackend.plan.environment import TOOLS_LINK, reaches_tools_by_link
 from tfbackend.plan.model import Plan
 from tfbackend.plan.options import FORMAT, format_of, is_generated
 from tfbackend.plan.python import build_venv
+from tfbackend.secrets import is_secret_variable
 from tfbackend.tree.model import Tree
 
 
@@ -50,7 +51,9 @@ def prepare(plan: Plan, checkout: Path) -> None:
     if plan.output_base and reaches_tools_by_link(facts):
         with atomically(plan.output_base / TOOLS_LINK) as scratch:
             scratch.symlink_to(facts.state.tools)
-    if plan.output_base and facts.tree.rc_holds_secret:  # Bazel's own logs, which are there, repeat every option.
+    exports_secret = any(is_secret_variable(name, value) for name, value in plan.environment.items())
+    # Bazel's own logs, which are there, repeat every option and most variables.
+    if plan.output_base and (facts.tree.rc_holds_secret or exports_secret):
         plan.output_base.mkdir(parents=True, exist_ok=True)
         plan.output_base.chmod(PRIVATE_FOLDER)
     if plan.disk_cache:
