@@ -68,7 +68,7 @@ def test_an_exported_secret_makes_bazels_own_logs_private(tree, cli, monkeypatch
     tree()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", MARKER)
     cli("configure", f"-Cstate_dir={tmp_path}/state")
-    (output_base,) = tmp_path.glob("state/v1/outputs/tree-*")
+    (output_base,) = tmp_path.glob("state/v1/outputs/tree*")
     assert stat.S_IMODE(output_base.stat().st_mode) == 0o700
 
 
