@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfbackend import process
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
-from tfbackend.diagnose.trial_compile import Program, attempt, variables_lacking
+from tfbackend.diagnose.trial_compile import EMPTY, Program, attempt, variables_lacking
 from tfbackend.diagnose.trial_flags import c_flags, cpp_flags, link_flags
 from tfbackend.host.model import Compiler
 from tfbackend.plan.compiler import starter_script
@@ -31,7 +31,6 @@ int main() { std::atomic<int> zero{0}; std::ostringstream text; text << zero; re
 """,
 )
 _C_PROGRAM = Program("trial.c", "int class;\n")  # Not valid as C++.
-_EMPTY = Program("empty.cc", "")
 _MEND_FLAGS = "Correct the flag, in `opt_flags`, `bazel_flags`, `env` or an rc file. Or name a newer `compiler`."
 _X86_SETS = ("SSE4_2", "AVX", "AVX2", "FMA", "AVX512F", "AVX512VNNI", "AVX512BF16", "AVXVNNI", "AVX512FP16", "AMX_TILE")
 _INSTRUCTION_SETS = (*_X86_SETS, "ARM_FEATURE_SVE")
@@ -177,7 +176,7 @@ def _try_compiling(subject: Subject, compiler: Compiler) -> Iterator[Finding]:
         return
     others = (
         ("C", _C_PROGRAM, c_flags(subject.plan)),
-        ("the build's own tools", _EMPTY, cpp_flags(subject.plan, for_tools=True)),
+        ("the build's own tools", EMPTY, cpp_flags(subject.plan, for_tools=True)),
     )
     for what, program, its_flags in others:
         tried = attempt(subject, program, [compiler.path, *its_flags, "-fsyntax-only", program.name])

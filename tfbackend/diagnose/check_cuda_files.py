@@ -42,6 +42,10 @@ _TENSORRT_RULES = "third_party/tensorrt/tensorrt_configure.bzl"
 _NO_TENSORRT = "Or set tensorrt = false."
 
 
+def uses_local_toolkit(plan: Plan) -> bool:
+    return bool(plan.facts.settings.cuda_path) or not plan.facts.tree.features.hermetic_cuda
+
+
 def check_cuda_files(plan: Plan) -> Iterator[Finding]:
     settings, toolkit = plan.facts.settings, plan.facts.host.cuda
     if plan.facts.host.system != "linux":
@@ -57,8 +61,8 @@ def check_cuda_files(plan: Plan) -> Iterator[Finding]:
                 yield from _laid_out_as_downloads(setting, folder)
     elif toolkit:
         yield from _found_by_search(plan)
-    is_local = settings.cuda_path or not plan.facts.tree.features.hermetic_cuda
-    if toolkit and is_local and _missing(["libdevice*.bc"], [toolkit.path], ["nvvm/libdevice", "lib/*/libdevice"]):
+    libdevice_folders = ["nvvm/libdevice", "lib/*/libdevice"]
+    if toolkit and uses_local_toolkit(plan) and _missing(["libdevice*.bc"], [toolkit.path], libdevice_folders):
         yield risky(f"{toolkit.path} has no nvvm/libdevice, which GPU code is linked with.", "Install CUDA's nvvm.")
 
 

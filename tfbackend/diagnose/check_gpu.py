@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from tfbackend.diagnose.check_cuda_files import check_cuda_files
+from tfbackend.diagnose.check_cuda_files import check_cuda_files, uses_local_toolkit
 from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
 from tfbackend.diagnose.trial_compile import Program, attempt
 from tfbackend.plan import cuda_tables
@@ -35,16 +35,12 @@ def check_cuda(subject: Subject) -> Iterator[Finding]:
     yield from findings or [fine(f"CUDA {dotted(toolchain.cuda_version)} with {toolchain.gpu_compiler}, for {listed}.")]
 
 
-def _is_local(plan: Plan) -> bool:
-    return bool(plan.facts.settings.cuda_path) or not plan.facts.tree.features.hermetic_cuda
-
-
 def _toolkit(plan: Plan) -> Iterator[Finding]:
     settings = plan.facts.settings
     for name, folder in (("cudnn_path", settings.cudnn_path), ("nccl_path", settings.nccl_path)):
         if folder and not folder.is_dir():
             yield fatal(f"`{name}` is {folder}, which is not a folder.", "Correct it.")
-    if _is_local(plan):
+    if uses_local_toolkit(plan):
         yield from _local_toolkit(plan)
     if plan.facts.tree.features.hermetic_cuda:
         yield from _listed(plan)
@@ -128,7 +124,7 @@ def _clang(subject: Subject) -> Iterator[Finding]:
             clang = f"The hermetic Clang {hermetic_clang(plan.facts)}"
             yield fatal(f"{clang} cannot compile for {listed} with CUDA {dotted(cuda)}.", cure)
         return
-    if toolkit and _is_local(plan):
+    if toolkit and uses_local_toolkit(plan):
         headers = [f"--cuda-path={toolkit.path}", "-Wno-unknown-cuda-version"]
     elif compiler.major < cuda_tables.first_clang_for_cuda(cuda):
         yield fatal(f"{compiler} cannot compile against the headers of CUDA {dotted(cuda)}.", cure)
@@ -152,7 +148,7 @@ def _nvcc(subject: Subject) -> Iterator[Finding]:
         return
     # The tree's nvcc wrapper lifts nvcc's limit for Clang.
     lenient = ["--allow-unsupported-compiler"] if compiler.vendor == "clang" else []
-    if _is_local(plan) and host.cuda:
+    if uses_local_toolkit(plan) and host.cuda:
         codes = [
             f"-gencode=arch=compute_{each.number}{each.variant},code=sm_{each.number}{each.variant}"
             for each in toolchain.capabilities

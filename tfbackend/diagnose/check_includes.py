@@ -8,11 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfbackend.diagnose.findings import Finding, Subject, fatal, risky
-from tfbackend.diagnose.trial_compile import Program, attempt
+from tfbackend.diagnose.trial_compile import EMPTY, attempt
 from tfbackend.diagnose.trial_flags import cpp_flags
 from tfbackend.plan.environment import seen_by_actions
-
-_EMPTY = Program("empty.cc", "")
 
 
 class _Bundled(NamedTuple):
@@ -57,6 +55,6 @@ def _searched_first(subject: Subject) -> list[str]:
         return list(filter(os.path.isabs, named))
     if compiler is None:
         return []
-    listing = attempt(subject, _EMPTY, [compiler.path, "-isystem", ".", *flags, "-E", "-v", _EMPTY.name]).stderr
+    listing = attempt(subject, EMPTY, [compiler.path, "-isystem", ".", *flags, "-E", "-v", EMPTY.name]).stderr
     before, found, _ = listing.partition("<...>")[2].partition("\n .\n")
     return re.findall(r"^ (/.*)", before, re.MULTILINE) if found else []

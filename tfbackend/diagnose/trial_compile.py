@@ -21,6 +21,9 @@ class Program(NamedTuple):
     text: str
 
 
+EMPTY = Program("empty.cc", "")
+
+
 def attempt(
     subject: Subject, program: Program, command: Sequence[str], *, then_run_in: Mapping[str, str] | None = None
 ) -> process.Result:

@@ -40,6 +40,11 @@ INSTRUCTION_SETS = {
 }
 
 
+def flag_to_leave_out(instruction_set: str) -> str:
+    """Bazel's option for building XNNPACK without its kernels for this set."""
+    return f"--define=xnn_enable_{instruction_set}=false"
+
+
 class Trial(NamedTuple):
     compiler: Compiler
     architecture: str

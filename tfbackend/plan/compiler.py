@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tfbackend.errors import BackendError
 from tfbackend.files import short_hash
-from tfbackend.host.limits import ALLOW_UNDEFINED
+from tfbackend.host.limits import ALLOW_UNDEFINED, flag_to_leave_out
 from tfbackend.host.model import Compiler
 from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.facts import Facts
@@ -127,7 +127,7 @@ def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option
         known = list(_workarounds(compiler))
         yield from options(f"works around {compiler.vendor} {compiler.major}", *known)
         for name in facts.host.limits.instruction_sets:
-            if (flag := f"--define=xnn_enable_{name}=false") not in known:
+            if (flag := flag_to_leave_out(name)) not in known:
                 yield Option(flag, f"the assembler or the compiler failed a trial of {name}")
 
 
@@ -149,7 +149,7 @@ def _workarounds(compiler: Compiler) -> Iterator[str]:
         yield "--copt=-Wno-c23-extensions" if compiler.major >= 19 else "--copt=-Wno-gnu-offsetof-extensions"
     for name, first in _XNNPACK_SETS.items():
         if compiler.major < first[compiler.vendor]:
-            yield f"--define=xnn_enable_{name}=false"
+            yield flag_to_leave_out(name)
 
 
 def _instead_of_xcode(tree: Tree, compiler: Compiler) -> Iterator[Option]:

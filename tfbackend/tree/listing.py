@@ -49,7 +49,12 @@ def untracked_files(root: Path) -> list[str]:
 
 
 def uncommitted_files(root: Path) -> set[str]:
-    edited = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD", "--") or ""
+    return files_unlike(root, "HEAD")
+
+
+def files_unlike(root: Path, commit: str) -> set[str]:
+    """Those in the work tree that differ from a commit's, or that git does not track."""
+    edited = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--") or ""
     return {*edited.split("\0")[:-1], *untracked_files(root)}
 
 

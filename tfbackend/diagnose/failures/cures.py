@@ -12,10 +12,10 @@ from tfbackend.diagnose.failures.log import indented
 from tfbackend.diagnose.failures.setup import Setup
 from tfbackend.diagnose.failures.signatures import Cure, Signature
 from tfbackend.diagnose.failures.structure import Failure
-from tfbackend.host.limits import INSTRUCTION_SETS
+from tfbackend.host.limits import INSTRUCTION_SETS, flag_to_leave_out
 
 _MOST_CURES = 2
-_LISTS = ("bazel_flags", "startup_flags", "tools")  # A new line replaces the list, so it repeats what is there.
+_LISTS = ("bazel_flags", "startup_flags")  # A new line replaces the list, so it repeats what is there.
 # The header for each name that a signature knows to be used without it. GCC names the header for others itself.
 _HEADERS = {"stdint.h": r"u?int\w+_t", "string": "string", "limits": "numeric_limits"}
 # How XNNPACK's files and flags spell the instruction sets whose switches are named otherwise.
@@ -80,7 +80,7 @@ def _blanks(signature: Signature, evidence: str, failure: Failure, setup: Setup)
     if re.fullmatch("[0-9]{1,6}", jobs) and int(jobs) > 1:
         yield "fewer_jobs", str(int(jobs) // 2)
     if sets := _instruction_sets(f"{failure.action} {failure.target} {evidence.partition('did you mean')[0]}"):
-        yield "xnnpack_flags", " ".join(f"--define=xnn_enable_{name}=false" for name in sets)
+        yield "xnnpack_flags", " ".join(map(flag_to_leave_out, sets))
 
 
 def _instruction_sets(text: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tfbackend import rcfile
 from tfbackend.diagnose.failures.structure import Failure
+from tfbackend.tree.features import NVCC_WITH_CLANG
 
 FACTS = ("hermetic", "linker", "heap", "unsandboxed")  # What a cure may ask about, besides the settings.
 _MOST_FLAGS = 5000
@@ -69,7 +70,7 @@ def _shown_by(flags: Sequence[str], failure: Failure) -> Iterator[tuple[str, Any
         yield "unsandboxed", True
     if jobs := rcfile.values(flags, "jobs"):
         yield "jobs", jobs[-1]
-    if "cuda_nvcc" in configs or "nvcc_clang" in configs:
+    if any(name in configs for name in NVCC_WITH_CLANG):
         yield "cuda_compiler", "nvcc"
     elif "cuda_clang" in configs:
         yield "cuda_compiler", "clang"

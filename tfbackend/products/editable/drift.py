@@ -11,7 +11,7 @@ from packaging.version import Version
 from tfbackend import console
 from tfbackend.products.wheelfile.reading import Wheel
 from tfbackend.tree.ancestry import ancestor, fork_point
-from tfbackend.tree.listing import git, untracked_files
+from tfbackend.tree.listing import files_unlike
 
 _COMPILED = re.compile(r"\.(c|cc|cpp|cu|cuh|h|hpp|inc|proto|td|fbs|pyx)$|/api_def_\w+\.pbtxt$")
 _NOT_IN_A_WHEEL = re.compile(r"_test\.\w+$|/testdata/")
@@ -27,10 +27,7 @@ def base_commit(root: Path, version: Version) -> str | None:
 
 
 def changed_since(root: Path, base: str | None) -> set[str]:
-    if base is None:
-        return set()
-    edited = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", base, "--") or ""
-    return {*edited.split("\0")[:-1], *untracked_files(root)}
+    return set() if base is None else files_unlike(root, base)
 
 
 def warn_of_compiled(changed: Iterable[str]) -> None:
