@@ -12,8 +12,8 @@ import tfbackend
 from rig import servers, tools, write
 from rig.wheels import make_wheel
 from tfbackend.errors import BackendError
-from tfbackend.ownership import OurFiles
-from tfbackend.products.editable.store import stored_wheel
+from tfbackend.ownership import ManagedFiles
+from tfbackend.products.editable.prebuilt import stored_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.rescued import rescue
@@ -27,7 +27,7 @@ def contents(folder):
 
 
 def test_a_swap_that_is_cut_short_leaves_every_file_known_as_ours(tmp_path, monkeypatch):
-    ours, really_replace = OurFiles(tmp_path, "list.json"), os.replace
+    ours, really_replace = ManagedFiles(tmp_path, "list.json"), os.replace
 
     def put(files):
         with ours.replaced() as staging:

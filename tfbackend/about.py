@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-VERSION = "0.2.0"
+VERSION = "0.3.0.dev0"
 PACKAGE = Path(__file__).resolve().parent
 VENDORED_MANIFEST = "vendored.json"  # Lists the files of a vendored copy, and is not one of them.
 REQUIREMENTS = (
@@ -14,7 +14,6 @@ REQUIREMENTS = (
     "setuptools>=70.1",
     "tomli>=2.0; python_version < '3.11'",
     "tomlkit>=0.13.3",
-    "wheel>=0.42",
 )
 
 

@@ -25,7 +25,7 @@ _CURES = {
 
 @contextlib.contextmanager
 def reporting_failures() -> Iterator[None]:
-    secrets.note_environment()
+    secrets.register_environment()
     _replace_closed_streams()
     try:
         with _signals_as_interrupts():

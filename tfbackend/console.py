@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -102,7 +103,7 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"
 
 
-def some(names: Sequence[str]) -> str:
+def short_list(names: Sequence[str]) -> str:
     """A list in words, cut short after the first few names."""
     listed = ", ".join(names[:_MOST_LISTED])
     if len(names) > _MOST_LISTED:
@@ -143,8 +144,6 @@ def _terminal() -> Iterator[int | None]:
 
 def _draw_above_spinner(terminal: int, text: str) -> None:
     """Insert rows above pip's spinner, which keeps its line and its column."""
-    import textwrap
-
     width = os.get_terminal_size(terminal).columns - 1
     rows = [row for line in text.splitlines() for row in textwrap.wrap(line, width)]
     _draw(terminal, "".join(f"{_MAKE_ROOM}{_SAVE}{_INSERT_LINE}\r{row}{_RESTORE}{_DOWN}" for row in rows))

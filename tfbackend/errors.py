@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Collection, Iterable
 
 _MOST_OFFERED = 40
@@ -16,7 +17,7 @@ class BackendError(Exception):
         self.cure = cure
 
 
-def raise_together(problems: Iterable[object]) -> None:
+def raise_all(problems: Iterable[object]) -> None:
     """Report every mistake at once, so that mending them takes one round."""
     texts = list(dict.fromkeys(map(str, problems)))
     if len(texts) > 1:
@@ -25,16 +26,14 @@ def raise_together(problems: Iterable[object]) -> None:
         raise BackendError(texts[0])
 
 
-def closest(name: str, known: Iterable[str]) -> str | None:
+def closest_name(name: str, known: Iterable[str]) -> str | None:
     """The known name that a mistyped one was probably meant for, if any is like it."""
-    import difflib
-
     return next(iter(difflib.get_close_matches(name, list(known), n=1)), None)
 
 
-def nearest(name: str, known: Collection[str]) -> str:
+def did_you_mean(name: str, known: Collection[str]) -> str:
     """A sentence that offers the known name most like a mistyped one, or failing that all of a few."""
-    if match := closest(name, known):
+    if match := closest_name(name, known):
         return f"The nearest valid name is `{match}`."
     if 0 < len(known) <= _MOST_OFFERED:
         return f"The valid names are {', '.join(sorted(known))}."

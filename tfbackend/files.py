@@ -71,8 +71,9 @@ def writer_of(partial: Path) -> int | None:
 
 def write_if_changed(path: Path, content: str | bytes, *, mode: int | None = None) -> None:
     data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
-    if path.is_file() and path.read_bytes() == data:
-        return
+    with contextlib.suppress(PermissionError):  # Another user's, in a shared folder, can still be replaced.
+        if path.is_file() and path.read_bytes() == data:
+            return
     with atomically(path) as scratch:
         if mode:
             scratch.touch(mode)
@@ -109,6 +110,14 @@ def sha256(path: Path) -> str:
         while block := stream.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def digest_of(path: str | Path) -> str:
+    """A file's SHA-256, or an empty text if it cannot be read."""
+    try:
+        return sha256(Path(path))
+    except OSError:
+        return ""
 
 
 def file_signature(path: str | Path) -> tuple[object, ...]:

@@ -33,14 +33,14 @@ def get_requires_for_build_sdist(config_settings: _Config = None) -> list[str]:
 
 
 def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: _Config = None) -> str:
-    from tfbackend.products.metadata.prepare import prepare_metadata
+    from tfbackend.products.metadata import prepare_metadata
 
     with _job(config_settings) as job:
         return prepare_metadata(job, Path(metadata_directory))
 
 
 def prepare_metadata_for_build_editable(metadata_directory: str, config_settings: _Config = None) -> str:
-    from tfbackend.products.editable.build import prepare_editable_metadata
+    from tfbackend.products.editable.hooks import prepare_editable_metadata
 
     with _job(config_settings) as job:
         return prepare_editable_metadata(job, Path(metadata_directory))
@@ -48,23 +48,23 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 
 def build_wheel(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
     from tfbackend.products.wheel.build import make_wheel
-    from tfbackend.products.wheel.uv_cache import have_uv_ask_again
+    from tfbackend.products.wheel.uv_cache import invalidate_uv_cache
 
     with _job(config_settings, metadata_directory) as job:
         name = make_wheel(job, Path(wheel_directory)).name
-        have_uv_ask_again(job.checkout)
+        invalidate_uv_cache(job.checkout)
         return name
 
 
 def build_editable(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
-    from tfbackend.products.editable.build import make_editable
+    from tfbackend.products.editable.hooks import make_editable
 
     with _job(config_settings, metadata_directory) as job:
         return make_editable(job, Path(wheel_directory)).name
 
 
 def build_sdist(sdist_directory: str, config_settings: _Config = None) -> str:
-    from tfbackend.products.sdist.build import make_sdist
+    from tfbackend.products.sdist import make_sdist
 
     with _job(config_settings) as job:
         return make_sdist(job, Path(sdist_directory)).name

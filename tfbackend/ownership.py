@@ -16,7 +16,7 @@ from tfbackend.formats import read_stored
 FORMAT = 1
 
 
-class OurFiles(NamedTuple):
+class ManagedFiles(NamedTuple):
     folder: Path
     manifest: str  # Its path in the folder.
     unlisted: Iterable[str] = ()  # What a release that kept no manifest would have put there.

@@ -62,16 +62,16 @@ def note(values: Iterable[str]) -> None:
     _seen.update(value for value in values if len(value) >= _SHORTEST_TO_LOOK_FOR)
 
 
-def note_those_in(texts: Iterable[str]) -> None:
+def register_those_in(texts: Iterable[str]) -> None:
     for text in texts:
         for start, end in _places_of_secrets(text):
             secret = text[start:end]
             note([secret, re.split("[ :]", secret)[-1]])  # `Bearer X` and `me:X` may come back as X alone.
 
 
-def note_environment() -> None:
+def register_environment() -> None:
     note(value for name, value in os.environ.items() if _is_secret_assignment(name, value))
-    note_those_in(value for value in os.environ.values() if "://" in value)
+    register_those_in(value for value in os.environ.values() if "://" in value)
 
 
 def without_secrets(text: str) -> str:

@@ -3,8 +3,8 @@ import pytest
 from rig import write
 from tfbackend.bazel.find import find_bazel
 from tfbackend.settings.model import Settings
+from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State
-from tfbackend.state.probes import Probes
 from tfbackend.tree.model import read_tree
 
 
@@ -23,5 +23,5 @@ from tfbackend.tree.model import read_tree
 def test_only_the_pinned_version_is_chosen(tree, tmp_path, monkeypatch, programs, chosen):
     write(tmp_path, {name: f"#!/bin/sh\n{text}" for name, text in programs.items()})
     monkeypatch.setenv("PATH", f"{tmp_path}/a:{tmp_path}/b")
-    found = find_bazel(Settings(), read_tree(tree()), State.locate(tmp_path), Probes())
+    found = find_bazel(Settings(), read_tree(tree()), State.locate(tmp_path), Cache())
     assert (found and found.program) == (chosen and tmp_path / chosen)

@@ -8,7 +8,7 @@ import pytest
 
 from rig import tools, write
 from tfbackend.diagnose.failures.explain import explain_text
-from tfbackend.diagnose.failures.setup import FACTS, Setup
+from tfbackend.diagnose.failures.in_effect import FACTS, InEffect
 from tfbackend.diagnose.failures.signatures import signatures
 from tfbackend.diagnose.failures.structure import Failure
 from tfbackend.settings.model import DECLARATIONS
@@ -123,10 +123,10 @@ NO_LIBDEVICE = "clang: error: cannot find libdevice for sm_89"
 @pytest.mark.parametrize(
     ("log", "setup"),
     [
-        (NO_LIBDEVICE, Setup({"cuda_compiler": "nvcc"})),
-        (NO_LIBDEVICE, Setup(flags=["--config=cuda_nvcc"])),
-        (f"  'build' options: --config=opt --config=cuda_nvcc\n{NO_LIBDEVICE}", Setup()),
-        (f"$ bazel --batch build --config=nvcc_clang //a:wheel\n{NO_LIBDEVICE}", Setup()),
+        (NO_LIBDEVICE, InEffect({"cuda_compiler": "nvcc"})),
+        (NO_LIBDEVICE, InEffect(flags=["--config=cuda_nvcc"])),
+        (f"  'build' options: --config=opt --config=cuda_nvcc\n{NO_LIBDEVICE}", InEffect()),
+        (f"$ bazel --batch build --config=nvcc_clang //a:wheel\n{NO_LIBDEVICE}", InEffect()),
     ],
 )
 def test_what_is_in_effect_is_not_suggested(log, setup):
@@ -139,10 +139,10 @@ def test_what_is_in_effect_is_not_suggested(log, setup):
 @pytest.mark.parametrize(
     ("log", "setup"),
     [
-        ("ld.lld: error: a.o: relocation R_AARCH64_CALL26 out of range", Setup()),
-        ("java.lang.OutOfMemoryError: Java heap space", Setup({"startup_flags": ["--host_jvm_args=-Xmx16g"]})),
-        ("gen: Illegal instruction", Setup({"opt": False, "bazel_flags": ["--copt=-mavx2"]})),
-        ("catastrophic error: cannot open module id file", Setup(flags=["--spawn_strategy=standalone"])),
+        ("ld.lld: error: a.o: relocation R_AARCH64_CALL26 out of range", InEffect()),
+        ("java.lang.OutOfMemoryError: Java heap space", InEffect({"startup_flags": ["--host_jvm_args=-Xmx16g"]})),
+        ("gen: Illegal instruction", InEffect({"opt": False, "bazel_flags": ["--copt=-mavx2"]})),
+        ("catastrophic error: cannot open module id file", InEffect(flags=["--spawn_strategy=standalone"])),
     ],
 )
 def test_nor_is_what_is_in_effect_by_another_name(log, setup):
@@ -153,7 +153,7 @@ def test_nor_is_what_is_in_effect_by_another_name(log, setup):
     "damage", [{"settings": []}, {"settings": {"bazel_flags": None}, "versions": {"compiler": ""}}]
 )
 def test_a_damaged_record_still_gets_advice(damage):
-    assert explain_text(NO_LIBDEVICE, Setup.of_record(damage)).causes[0].settings
+    assert explain_text(NO_LIBDEVICE, InEffect.of_record(damage)).causes[0].settings
 
 
 def test_a_header_for_c_goes_to_the_c_compiler():
@@ -164,14 +164,14 @@ def test_a_header_for_c_goes_to_the_c_compiler():
 def test_a_line_keeps_the_flags_that_are_there():
     log = "ld.lld: error: version script assignment of 'global' to symbol 'a' failed: symbol not defined"
     mine = ['--copt=-DNAME="a b"', "--linkopt=-Wl,--undefined-version"]
-    (line,) = explain_text(log, Setup({"bazel_flags": mine})).causes[0].settings
+    (line,) = explain_text(log, InEffect({"bazel_flags": mine})).causes[0].settings
     assert parse_toml(line) == {"bazel_flags": [*mine, "--host_linkopt=-Wl,--undefined-version"]}
 
 
 @pytest.mark.parametrize(("flags", "lines"), [(["--jobs=16", "--jobs=6"], ["jobs = 3"]), (["--jobs=1"], []), ([], [])])
 def test_jobs_are_halved_from_what_last_ran(flags, lines):
     killed = "gcc: fatal error: Killed signal terminated program cc1plus"
-    assert explain_text(killed, Setup(flags=flags)).causes[0].settings == lines
+    assert explain_text(killed, InEffect(flags=flags)).causes[0].settings == lines
 
 
 @pytest.mark.parametrize(

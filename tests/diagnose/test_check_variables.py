@@ -2,12 +2,14 @@ import pytest
 
 from rig.hosts import plan_for
 from tfbackend.diagnose.check_variables import check_variables
-from tfbackend.diagnose.findings import Subject
-from tfbackend.state.probes import Probes
+from tfbackend.diagnose.findings import CheckContext
+from tfbackend.state.cache import Cache
 
 
 def warnings(plan, *, is_doctor=False):
-    return [each.message for each in check_variables(Subject(plan, None, Probes(), is_doctor)) if each.level != "ok"]
+    return [
+        each.message for each in check_variables(CheckContext(plan, None, Cache(), is_doctor)) if each.level != "ok"
+    ]
 
 
 def test_only_doctor_says_that_flags_are_unused_and_it_says_so_once(tree):

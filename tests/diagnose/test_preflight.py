@@ -9,9 +9,9 @@ from rig.hosts import LINUX, WINDOWS, gcc, plan_for
 from rig.trees import PACKAGE
 from tfbackend.diagnose import preflight
 from tfbackend.diagnose.check_cuda_files import check_cuda_files
-from tfbackend.diagnose.findings import Subject
+from tfbackend.diagnose.findings import CheckContext
 from tfbackend.host.model import CudaToolkit, Python, Windows
-from tfbackend.state.probes import Probes
+from tfbackend.state.cache import Cache
 
 CUDA_HEADERS = [
     f"include/{name}.h" for name in ("cuda", "cublas_api", "cufft", "curand", "cusolverDn", "cusparse", "cupti")
@@ -22,7 +22,8 @@ FULL_SIZE = {"tensorflow/core/kernels/BUILD": ""}
 
 def found(check, plan):
     return "\n".join(
-        f"{each.level}: {each.message} {each.fix}" for each in preflight.CHECKS[check](Subject(plan, None, Probes()))
+        f"{each.level}: {each.message} {each.fix}"
+        for each in preflight.CHECKS[check](CheckContext(plan, None, Cache()))
     )
 
 

@@ -4,6 +4,6 @@ from tfbackend.host.python import named_python
 
 
 def test_a_named_python_is_used_as_it_is_only_with_the_right_packages(tmp_path):
-    assert named_python(sys.executable, tmp_path, ["pytest>=1"]).equipped
-    assert not named_python(sys.executable, tmp_path, ["pytest<1"]).equipped
-    assert not named_python(sys.executable, tmp_path, ["pytest", "absent"]).equipped
+    assert named_python(sys.executable, tmp_path, ["pytest>=1"]).with_build_packages
+    assert not named_python(sys.executable, tmp_path, ["pytest<1"]).with_build_packages
+    assert not named_python(sys.executable, tmp_path, ["pytest", "absent"]).with_build_packages

@@ -2,7 +2,7 @@ import pytest
 
 from rig import tools
 from rig.hosts import LINUX, clang, gcc, plan_for, variables, written
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
 from tfbackend.host.model import CudaToolkit
 
@@ -11,7 +11,7 @@ LOCAL = LINUX._replace(cuda=CudaToolkit("/usr/local/cuda-11.8", (11, 8)), compil
 
 
 def configs(plan):
-    return rcfile.values(written(plan), "config")
+    return rc_syntax.values(written(plan), "config")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_older_trees_build_rocm_with_gcc(tree):
 def test_a_wrapper_that_runs_python_finds_one(tree, cli):
     root = tree("2.15", {"third_party/gpus/crosstool/clang/bin/nvcc.tpl": "#!/usr/bin/env python\n"})
     cli("configure", "-Ccuda=true", "-Ccompiler=gcc")
-    path = rcfile.variables(rcfile.expand(rcfile.parse((root / ".tf_configure.bazelrc").read_text())))["PATH"]
+    path = rc_syntax.variables(rc_syntax.expand(rc_syntax.parse((root / ".tf_configure.bazelrc").read_text())))["PATH"]
     assert tools.run("/usr/bin/env", "python", "-c", "print(6 * 7)", env={"PATH": path}) == "42\n"
 
 
@@ -153,7 +153,7 @@ def test_a_local_toolkit_sets_the_version_that_the_wheel_requires(tree, toolkit,
 
 @pytest.mark.parametrize("era", ["2.21", "master"])
 def test_a_named_compiler_gets_the_cuda_toolchain_once(tree, era):
-    toolchains = rcfile.values(plan_for(tree(era), cuda="true", compiler="clang").options.flags, "crosstool_top")
+    toolchains = rc_syntax.values(plan_for(tree(era), cuda="true", compiler="clang").options.flags, "crosstool_top")
     assert toolchains == ["@local_config_cuda//crosstool:toolchain"]
 
 

@@ -3,8 +3,8 @@ import pytest
 from rig import append
 from rig.hosts import LINUX, plan_for, variables
 from tfbackend.diagnose.check_gpu import check_cuda
-from tfbackend.diagnose.findings import Subject
-from tfbackend.state.probes import Probes
+from tfbackend.diagnose.findings import CheckContext
+from tfbackend.state.cache import Cache
 
 LIST = "third_party/gpus/cuda/hermetic/cuda_redist_versions.bzl"
 
@@ -26,7 +26,7 @@ def listing(cuda, cudnn="9.3.0 9.7.0 9.7.1 9.9.0 9.10.2"):
 
 def troubles(plan):
     return [
-        f"{each.level}: {each.message} {each.fix}" for each in check_cuda(Subject(plan, None, Probes())) if each.fix
+        f"{each.level}: {each.message} {each.fix}" for each in check_cuda(CheckContext(plan, None, Cache())) if each.fix
     ]
 
 

@@ -13,7 +13,7 @@ from rig import tools, write
 from rig.checkout import add_step, member
 from rig.hosts import LINUX, MACOS, WINDOWS, plan_for
 from rig.trees import make_tree
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.building.runner import REPORTING
 
 BOTH = pytest.mark.parametrize("version", ["6.5.0", "7.7.1"])
@@ -93,7 +93,7 @@ def test_every_flag_that_we_emit_is_in_bazels_own_list(tmp_path, monkeypatch, ve
         for host in hosts
     ]
     plans.append(plan_for(make_tree(tmp_path / "xla", "xla"), bazel_version=version, cuda="true"))
-    flags = [*REPORTING, *(word for plan in plans for line in rcfile.parse(plan.rc_text) for word in line.words)]
+    flags = [*REPORTING, *(word for plan in plans for line in rc_syntax.parse(plan.rc_text) for word in line.words)]
     names = {re.match(r"--(\w+)", flag)[1] for flag in flags} | {
         "build",
         "experimental_convenience_symlinks",

@@ -4,9 +4,9 @@ import pytest
 
 from rig import append, write
 from rig.hosts import LINUX, clang, gcc, plan_for, variables, written
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
-from tfbackend.host.model import Equipped, Python
+from tfbackend.host.model import Python, PythonWithBuildPackages
 
 P = "//tensorflow/tools/pip_package"
 
@@ -135,8 +135,10 @@ def test_host_python_trees_get_packages_from_a_stable_place(tree):
         "setuptools",
         "wheel",
     )
-    equipped = LINUX._replace(python=LINUX.python._replace(equipped=Equipped("/env/bin/python", "/env/site")))
-    assert variables(plan_for(tree("2.10"), equipped))["PYTHON_LIB_PATH"] == "/env/site"
+    with_build_packages = LINUX._replace(
+        python=LINUX.python._replace(with_build_packages=PythonWithBuildPackages("/env/bin/python", "/env/site"))
+    )
+    assert variables(plan_for(tree("2.10"), with_build_packages))["PYTHON_LIB_PATH"] == "/env/site"
 
 
 def test_old_releases_get_what_only_configure_gave_them(tree):
@@ -239,7 +241,7 @@ def test_repeated_words_all_stay(tree):
 
 @pytest.mark.parametrize("given", [{"dbg": "true", "mkl": "true"}, {"configs": "dbg mkl"}])
 def test_a_debug_build_stays_one_with_mkl(tree, given):
-    assert rcfile.values(plan_for(tree(), **given).options.flags, "compilation_mode")[-1] == "dbg"
+    assert rc_syntax.values(plan_for(tree(), **given).options.flags, "compilation_mode")[-1] == "dbg"
 
 
 def test_openmp_may_export_what_it_lacks_where_lld_links(tree):

@@ -1,7 +1,7 @@
 import pytest
 
 from rig.hosts import LINUX, MACOS, WINDOWS, plan_for, variables, written
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
 
 
@@ -38,7 +38,7 @@ def test_a_named_compiler_takes_the_place_of_xcodes(tree):
     def toolchains(path):
         host = MACOS._replace(compilers=(MACOS.compilers[0]._replace(path=path),))
         flags = plan_for(tree(), host, compiler=path).options.flags
-        return {rcfile.values(flags, name)[-1] for name in ("crosstool_top", "host_crosstool_top")}
+        return {rc_syntax.values(flags, name)[-1] for name in ("crosstool_top", "host_crosstool_top")}
 
     assert toolchains("/opt/homebrew/opt/llvm/bin/clang") == {"@local_config_cc//:toolchain"}
     assert toolchains("/usr/bin/clang") == {"@local_config_apple_cc//:toolchain"}

@@ -5,8 +5,8 @@ import pytest
 from rig import tools
 from rig.wheels import make_wheel
 from tfbackend.host.libraries import SystemLibraries
-from tfbackend.products.wheel.linkage import trace
-from tfbackend.products.wheelfile.reading import open_wheel
+from tfbackend.products.wheel.libraries import trace
+from tfbackend.products.wheelfile import open_wheel
 
 
 def library(path, *flags):
@@ -20,7 +20,7 @@ def traced(tmp_path, needed, search_path, requirement="six", more_files=None, me
     core = library(tmp_path / "core.so", stand_in, f"-Wl,-rpath,{search_path}")
     files = {member: core.read_bytes(), "demo/cut-short.so": b"\x7fELF", **(more_files or {})}
     with open_wheel(make_wheel(tmp_path, files, metadata=f"Requires-Dist: {requirement}\n")) as wheel:
-        return trace(wheel, tmp_path / "bazel-out/bin", SystemLibraries([], passing_folders=[tmp_path / "bazel-out"]))
+        return trace(wheel, tmp_path / "bazel-out/bin", SystemLibraries([], temporary_folders=[tmp_path / "bazel-out"]))
 
 
 @pytest.mark.parametrize(

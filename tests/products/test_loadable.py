@@ -5,8 +5,7 @@ import zipfile
 
 from rig import replace, tools, write
 from rig.checkout import member
-from tfbackend.products.wheelfile.checks import check_record
-from tfbackend.products.wheelfile.reading import open_wheel
+from tfbackend.products.wheelfile import check_record, open_wheel
 
 LIBRARY = "libminiomp.so"
 

@@ -4,7 +4,7 @@ import tfbackend
 from rig import write
 from rig.trees import PACKAGE
 from tfbackend.building.job import Job
-from tfbackend.products.metadata.compare import differences, essentials
+from tfbackend.products.wheelfile import core_metadata, metadata_differences
 
 
 @pytest.mark.parametrize(("era", "version"), [("2.10", "2.10.0"), ("2.21", "2.21.0.dev0+selfbuilt")])
@@ -13,7 +13,7 @@ def test_metadata_needs_no_bazel(tree, tmp_path, era, version):
     name = tfbackend.prepare_metadata_for_build_wheel(
         str(tmp_path), {"wheel_name": "tensorflow-cpu", "bazel": "/absent"}
     )
-    said = essentials((tmp_path / name / "METADATA").read_text())
+    said = core_metadata((tmp_path / name / "METADATA").read_text())
     assert name == f"tensorflow_cpu-{version}.dist-info"
     assert sorted(each.name for each in said["Requires-Dist"]) == ["numpy", "six", "wrapt"]
     assert (tmp_path / name / "WHEEL").exists()
@@ -37,5 +37,5 @@ def test_a_nightly_keeps_the_date_of_its_metadata(tree, tmp_path):
 
 def test_metadata_is_compared_by_meaning():
     old = "Name: a-b\nVersion: 1\nRequires-Dist: ml_dtypes (>=1,<2) ; extra == 'x'\n"
-    assert differences(old, 'Name: a_b\nVersion: 1\nRequires-Dist: ml-dtypes<2,>=1; extra == "x"\n') == []
-    assert differences(old, old + "Requires-Dist: six\n") == ["Requires-Dist: six"]
+    assert metadata_differences(old, 'Name: a_b\nVersion: 1\nRequires-Dist: ml-dtypes<2,>=1; extra == "x"\n') == []
+    assert metadata_differences(old, old + "Requires-Dist: six\n") == ["Requires-Dist: six"]

@@ -13,10 +13,9 @@ from rig.checkout import Checkout
 from rig.trees import PACKAGE, make_tree
 from tfbackend.files import remove
 from tfbackend.host.libraries import SystemLibraries
-from tfbackend.products.metadata.compare import differences, essentials
-from tfbackend.products.metadata.predict import predict
-from tfbackend.products.wheel.linkage import trace
-from tfbackend.products.wheelfile.reading import open_wheel
+from tfbackend.products.metadata import predict
+from tfbackend.products.wheel.libraries import trace
+from tfbackend.products.wheelfile import core_metadata, metadata_differences, open_wheel
 
 pytestmark = pytest.mark.real
 
@@ -99,8 +98,8 @@ def test_predicted_metadata_equals_the_official(tmp_path, release):
     predicted = predict(tmp_path, script, "tensorflow_cpu", release, "", dict(os.environ))
     with zipfile.ZipFile(wheel) as archive:
         official = archive.read(f"tensorflow_cpu-{release}.dist-info/METADATA").decode()
-    assert len(essentials(official)["Requires-Dist"]) > 20
-    assert differences(predicted["METADATA"].decode(), official) == []
+    assert len(core_metadata(official)["Requires-Dist"]) > 20
+    assert metadata_differences(predicted["METADATA"].decode(), official) == []
 
 
 def checkout_from(wheel, root):

@@ -6,9 +6,8 @@ import tfbackend
 from rig.hosts import plan_for
 from rig.wheels import make_wheel
 from tfbackend.products.wheel.renaming import renamed
-from tfbackend.products.wheelfile.checks import check_record
-from tfbackend.products.wheelfile.reading import open_wheel
-from tfbackend.state.probes import Probes
+from tfbackend.products.wheelfile import check_record, open_wheel
+from tfbackend.state.cache import Cache
 
 
 @pytest.mark.parametrize(
@@ -35,8 +34,8 @@ def test_an_sdist_keeps_its_label(tree, tmp_path):
 def test_all_that_repeats_the_name_is_renamed_once(tree, tmp_path):
     files = {"demo/a.py": "", "demo-1.0+old.data/headers/a.h": "header"}
     built = make_wheel(tmp_path, files, version="1.0+old", tag="cp311-cp311-linux_x86_64", metadata="\nVersion: text\n")
-    plan, probes = plan_for(tree(), label="new", bazel_flags="--cpu=aarch64"), Probes()
-    path = renamed(built, plan, probes, tmp_path)
+    plan, cache = plan_for(tree(), label="new", bazel_flags="--cpu=aarch64"), Cache()
+    path = renamed(built, plan, cache, tmp_path)
     assert path.name == "demo-1.0+new-cp311-cp311-linux_aarch64.whl"
     with open_wheel(path) as wheel:
         assert check_record(wheel) == 5
@@ -45,4 +44,4 @@ def test_all_that_repeats_the_name_is_renamed_once(tree, tmp_path):
         assert "Tag: cp311-cp311-linux_aarch64\n" in wheel.text("WHEEL")
         assert wheel.archive.read("demo-1.0+new.data/headers/a.h") == b"header"
     written = path.stat().st_ctime_ns
-    assert renamed(built, plan, probes, tmp_path).stat().st_ctime_ns == written
+    assert renamed(built, plan, cache, tmp_path).stat().st_ctime_ns == written

@@ -9,7 +9,7 @@ from packaging.metadata import Metadata
 
 import tfbackend
 from rig import tools, write
-from tfbackend.products.sdist.parallel_gzip import write_gzip
+from tfbackend.products.sdist import write_gzip
 
 TOP = "tensorflow-2.21.0.dev0+selfbuilt"
 FILES = {

@@ -4,9 +4,8 @@ import pytest
 
 from rig.wheels import make_wheel
 from tfbackend.errors import BackendError
-from tfbackend.products.wheelfile.checks import check_identity, check_tags
-from tfbackend.products.wheelfile.reading import open_wheel
-from tfbackend.tree.frozen import Identity
+from tfbackend.products.wheelfile import check_identity, check_tags, open_wheel
+from tfbackend.tree.identity import Identity
 
 
 def test_tags_must_fit_the_planned_python(tmp_path):

@@ -8,7 +8,7 @@ import random
 import sys
 from pathlib import Path
 
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.bazel.events import read_events
 from tfbackend.diagnose.failures.explain import explain_file
 from tfbackend.errors import BackendError
@@ -33,7 +33,7 @@ EVENTS = [
 
 
 def read_rc(path):
-    flags = rcfile.expand(rcfile.read(path, path.parent, path.with_name("ours")), "linux")
+    flags = rc_syntax.expand(rc_syntax.read(path, path.parent, path.with_name("ours")), "linux")
     import_rc(path.read_text("utf-8-sig"), hermetic_cuda=False)
     return any(map(holds_secret, flags))
 

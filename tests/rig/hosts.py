@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.host.model import Compiler, Host, Python, Windows
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts
 from tfbackend.plan.planner import make_plan
 from tfbackend.settings.sources import load_settings
 from tfbackend.state.layout import State
@@ -47,7 +47,7 @@ def plan_for(root, host=LINUX, *, environ=None, bazel_version=None, **given):
 
 def written(plan, scope="build"):
     """The flags that the generated rc gives one command."""
-    return [word for line in rcfile.parse(plan.rc_text) if line.scope == scope for word in line.words]
+    return [word for line in rc_syntax.parse(plan.rc_text) if line.scope == scope for word in line.words]
 
 
 def variables(plan):

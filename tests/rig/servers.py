@@ -110,7 +110,7 @@ def web(reply, certificate=None):
 
 def self_signed(folder):
     path = folder / "company.pem"
-    subject = ["-subj", "/CN=Test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    context = ["-subj", "/CN=Test", "-addext", "subjectAltName=IP:127.0.0.1"]
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", path.with_suffix(".key")]
-    tools.run(tools.program("openssl"), "req", "-x509", *key, *subject, "-out", path)
+    tools.run(tools.program("openssl"), "req", "-x509", *key, *context, "-out", path)
     return path

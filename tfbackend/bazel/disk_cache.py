@@ -49,7 +49,7 @@ def trim(folder: Path, limit: int) -> int:
     return freed
 
 
-def whole_since(folder: Path) -> float:
+def last_trimmed(folder: Path) -> float:
     """The time from which the cache has lost nothing. That cannot be known of one that others may trim."""
     return (folder / _TAG).stat().st_mtime if is_ours(folder) else math.inf
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tfbackend import console
 from tfbackend.bazel import conda
-from tfbackend.bazel.find import NAME_ONE, PROGRAM, download_refusal
+from tfbackend.bazel.find import INSTALL_IT_YOURSELF, PROGRAM, download_refusal
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, sha256
 from tfbackend.secrets import login_in, without_login
@@ -51,14 +51,16 @@ def _official(version: str, settings: Settings, program: Path) -> Path:
             return program
     raise BackendError(
         "\n".join([f"Bazel {version} could not be downloaded.", *failures]),
-        f"Try again. Behind a proxy, set HTTPS_PROXY, `ca_certificates` or `download_mirror`. Or {NAME_ONE}",
+        f"Try again. Behind a proxy, set HTTPS_PROXY, `ca_certificates` or `download_mirror`. Or {INSTALL_IT_YOURSELF}",
     )
 
 
 def _urls(version: str, mirror: str | None) -> list[str]:
     system, architecture = this_system().replace("macos", "darwin"), this_architecture()
     if architecture not in _ARCHITECTURES:
-        raise BackendError(f"There is no official Bazel for {architecture}.", f"Use conda-forge's, or {NAME_ONE}")
+        raise BackendError(
+            f"There is no official Bazel for {architecture}.", f"Use conda-forge's, or {INSTALL_IT_YOURSELF}"
+        )
     name = f"bazel-{version}-{system}-{_ARCHITECTURES[architecture]}{Path(PROGRAM).suffix}"
     if base := os.environ.get("BAZELISK_BASE_URL"):
         return [f"{base.rstrip('/')}/{version}/{name}"]

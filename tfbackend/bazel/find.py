@@ -16,15 +16,15 @@ from tfbackend.host.programs import find_program
 from tfbackend.settings.model import Settings
 from tfbackend.settings.origins import Origin
 from tfbackend.state.bundle import offline_bundle
+from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State
-from tfbackend.state.probes import Probes
 from tfbackend.tree.model import Tree
 from tfbackend.tree.releases import tested_configuration
 
 # Where nothing else names a version: the newest that reads WORKSPACE files unasked.
-LAST_RESORT = "7.7.1"
+FALLBACK_VERSION = "7.7.1"
 PROGRAM = "bazel.exe" if os.name == "nt" else "bazel"
-NAME_ONE = "install that version yourself and name it in `bazel`."
+INSTALL_IT_YOURSELF = "install that version yourself and name it in `bazel`."
 _SECONDS_FOR_BAZELISK_TO_DOWNLOAD = 600
 
 
@@ -44,7 +44,7 @@ def version_to_get(tree: Tree) -> str:
     if tree.bazel_version:
         return tree.bazel_version
     tested = tested_configuration(tree.release, "linux")
-    return tested.bazel if tested else LAST_RESORT
+    return tested.bazel if tested else FALLBACK_VERSION
 
 
 def is_exact(wanted: str | None) -> bool:
@@ -58,10 +58,10 @@ def satisfies(version: str, wanted: str | None) -> bool:
     return version == wanted or not is_exact(wanted)
 
 
-def find_bazel(settings: Settings, tree: Tree, state: State, probes: Probes) -> Bazel | None:
+def find_bazel(settings: Settings, tree: Tree, state: State, cache: Cache) -> Bazel | None:
     if settings.bazel:
-        return _named(settings.bazel, settings.origins["bazel"], tree, probes)
-    found = (examine(program, tree, probes) for program in _candidates(settings, tree, state))
+        return _named(settings.bazel, settings.origins["bazel"], tree, cache)
+    found = (examine(program, tree, cache) for program in _candidates(settings, tree, state))
     return next((bazel for bazel in found if bazel and satisfies(bazel.version, tree.bazel_version)), None)
 
 
@@ -69,9 +69,13 @@ def download_refusal(version: str, settings: Settings) -> BackendError | None:
     """Why this version cannot be downloaded, if that is known beforehand."""
     missing = f"This tree needs Bazel {version}, which is not installed"
     if settings.offline:
-        return BackendError(f"{missing}, and `offline` is on.", f"Run `tfbackend prefetch` again, or {NAME_ONE}")
+        return BackendError(
+            f"{missing}, and `offline` is on.", f"Run `tfbackend prefetch` again, or {INSTALL_IT_YOURSELF}"
+        )
     if settings.bazel_download == "never":
-        return BackendError(f'{missing}, and `bazel_download` is "never".', f"Allow the download, or {NAME_ONE}")
+        return BackendError(
+            f'{missing}, and `bazel_download` is "never".', f"Allow the download, or {INSTALL_IT_YOURSELF}"
+        )
     if not is_exact(version):
         return BackendError(f"{missing}.", "Install Bazelisk, or put an exact version in .bazelversion.")
     return None
@@ -84,7 +88,7 @@ def stored(folder: Path) -> Path | None:
     return conda.program_in(folder) if (folder / conda.COMPLETE).exists() else None
 
 
-def examine(program: Path, tree: Tree, probes: Probes) -> Bazel | None:
+def examine(program: Path, tree: Tree, cache: Cache) -> Bazel | None:
     """What a program is and needs, if it is Bazel."""
     startup: tuple[str, ...] = ()
     environment = {"USE_BAZEL_VERSION": _version_for_bazelisk(tree)}
@@ -98,7 +102,7 @@ def examine(program: Path, tree: Tree, probes: Probes) -> Bazel | None:
         version = re.search(r"^bazel (\d+\.\d+\.\d+(rc\d+)?)", result.stdout, re.MULTILINE)
         return version[1] if version else None
 
-    version = probes.about_program(str(program), ("bazel", environment), ask)
+    version = cache.get_for_program(str(program), ("bazel", environment), ask)
     return Bazel(program, version, startup, environment) if version else None
 
 
@@ -106,9 +110,9 @@ def _version_for_bazelisk(tree: Tree) -> str:
     return tree.bazel_version or os.environ.get("USE_BAZEL_VERSION") or version_to_get(tree)
 
 
-def _named(name: str, origin: Origin, tree: Tree, probes: Probes) -> Bazel:
+def _named(name: str, origin: Origin, tree: Tree, cache: Cache) -> Bazel:
     program = find_program(name, tree.root)
-    if program and (bazel := examine(Path(program), tree, probes)):
+    if program and (bazel := examine(Path(program), tree, cache)):
         return bazel
     fault = "does not answer `--version` as Bazel does" if program else "is not a program"
     raise BackendError(

@@ -13,14 +13,14 @@ from tfbackend.bazel.action_cache import ActionCache, Finished
 from tfbackend.bazel.action_graph import ACTIONS_OF, FILES_OF_TARGET, ActionGraph, Compile
 from tfbackend.bazel.find import Bazel
 from tfbackend.building.configure import prepare
-from tfbackend.building.dist_wheels import wheels_set_aside
+from tfbackend.building.dist_wheels import local_wheels_hidden
 from tfbackend.building.job import Job
-from tfbackend.building.obtain_bazel import ready_bazel
+from tfbackend.building.obtain_bazel import ensure_bazel
 from tfbackend.diagnose.failures.explain import explain_text
-from tfbackend.diagnose.failures.setup import Setup
+from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.errors import BackendError
-from tfbackend.plan.files import rc_outside
 from tfbackend.plan.model import Plan
+from tfbackend.plan.rc import rc_outside
 from tfbackend.secrets import without_secrets
 from tfbackend.state.locks import checkout_lock
 
@@ -39,16 +39,16 @@ def analyse(job: Job, targets: Sequence[str]) -> Analysis:
     if not job.plan.facts.bazel.describes_actions_in_json:
         raise BackendError("Bazel before 4 cannot be asked what a build would cost.", "Leave out --cost.")
     with checkout_lock(job.tree.root), console.live_status(lambda: "analysing", only_on_terminal=True):
-        bazel = ready_bazel(job)
+        bazel = ensure_bazel(job)
         prepare(job.plan, job.checkout)
-        job.probes.save()
+        job.cache.save()
         return ask_bazel(job.plan, bazel, targets)
 
 
 def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
     """Analyse, in a checkout that the caller has locked and prepared."""
     tree = plan.facts.tree
-    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch, wheels_set_aside(tree):
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch, local_wheels_hidden(tree):
         rc = rc_outside(tree, plan.rc_text, Path(scratch, "bazelrc"))
         rc.path.write_text(_without_test_options(rc.text), encoding="utf-8", errors="surrogateescape")
         start = [*bazel.command, *rc.startup]
@@ -67,12 +67,12 @@ def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
         )
         files = ask("cquery", *query, "--output=starlark", f"--starlark:expr={FILES_OF_TARGET}", wanted).splitlines()
         execution_root = Path(ask("info", "execution_root").strip())
-        cache = ActionCache()
-        if process.stream([*start, "dump", "--action_cache"], cache.feed, cwd=tree.root, env=environment):
+        actions = ActionCache()
+        if process.stream([*start, "dump", "--action_cache"], actions.feed, cwd=tree.root, env=environment):
             raise BackendError(
                 "Bazel could not list what it has built.", "Build, or run `tfbackend cache prune --all`."
             )
-    return Analysis(graph, graph.compiles_for(files), cache.by_output, execution_root.parent.parent, execution_root)
+    return Analysis(graph, graph.compiles_for(files), actions.by_output, execution_root.parent.parent, execution_root)
 
 
 def _without_test_options(rc: str) -> str:
@@ -87,6 +87,8 @@ def _as_query(targets: Sequence[str]) -> str:
 
 
 def _failure(result: process.Result, plan: Plan) -> BackendError:
-    explanation = explain_text(without_secrets(result.stderr), Setup(plan.facts.settings.shown(), plan.options.flags))
+    explanation = explain_text(
+        without_secrets(result.stderr), InEffect(plan.facts.settings.shown(), plan.options.flags)
+    )
     known = explanation.causes or explanation.first_error
     return BackendError(f"Bazel could not analyse the build.\n{explanation if known else explanation.tail}")

@@ -5,16 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 
 from tfbackend.bazel import disk_cache
+from tfbackend.bazel.trust import write_trust_store
 from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FOLDER, atomically, write_if_changed
 from tfbackend.formats import NewerFormat
-from tfbackend.host.tools import keep_tools
+from tfbackend.host.programs import keep_tools
 from tfbackend.plan.downloads import trust_store
 from tfbackend.plan.environment import TOOLS_LINK, reaches_tools_by_link
 from tfbackend.plan.model import Plan
-from tfbackend.plan.options import FORMAT, format_of, is_generated
 from tfbackend.plan.python import build_venv
+from tfbackend.plan.rc import FORMAT, format_of, is_generated
 from tfbackend.secrets import is_secret_variable
+from tfbackend.state.venvs import ensure_venv
 from tfbackend.tree.model import Tree
 
 
@@ -59,12 +61,8 @@ def prepare(plan: Plan, checkout: Path) -> None:
     if plan.disk_cache:
         disk_cache.claim(plan.disk_cache, is_default=plan.disk_cache == facts.state.disk_cache)
     if facts.settings.ca_certificates and (store := trust_store(facts)):
-        from tfbackend.bazel.trust import write_trust_store
-
         write_trust_store(store, facts.settings.ca_certificates)
     if folder := build_venv(facts):
-        from tfbackend.state.venvs import ensure_venv
-
         ensure_venv(folder, python, facts.settings, facts.tree.build_packages)
     for helper in plan.helpers:
         write_if_changed(helper.path, helper.text, mode=helper.mode)

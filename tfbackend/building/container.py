@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfbackend import console, process
-from tfbackend.building.container_engine import Engine, Image, examine_image, find_engine
-from tfbackend.building.container_runtime import START_SCRIPT, install_runtime
+from tfbackend.building.container_image import START_SCRIPT, Engine, Image, examine_image, find_engine, install_runtime
 from tfbackend.building.job import Job
 from tfbackend.building.obtain_bazel import portable_bazel
 from tfbackend.errors import BackendError
@@ -22,7 +21,7 @@ from tfbackend.files import short_hash
 from tfbackend.host import gpus
 from tfbackend.host.programs import find_program
 from tfbackend.host.python import running_python
-from tfbackend.plan.passed import passed_variables
+from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.settings.conditions import variables_named
 from tfbackend.settings.configure_variables import VARIABLES
 from tfbackend.settings.model import Settings
@@ -182,7 +181,7 @@ def _variables(checkout: Path, config_settings: ConfigSettings, today: str) -> d
 
 def _named_by_env(settings: Settings) -> dict[str, str]:
     """The exported variables that `env` names, less those that say where this machine's programs and home are."""
-    passed = passed_variables(settings, os.environ, os.pathsep)
+    passed = passthrough_variables(settings, os.environ, os.pathsep)
     return {name: os.environ[name] for name in passed.keys() & os.environ.keys() - {"PATH", "HOME", "USER"}}
 
 

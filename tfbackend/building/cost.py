@@ -15,10 +15,9 @@ from tfbackend.building.analysis import Analysis, analyse, ask_bazel
 from tfbackend.building.history import History, PastBuild
 from tfbackend.building.job import Job
 from tfbackend.files import last_changed
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.model import Plan
+from tfbackend.plan.model import Facts, Plan
 from tfbackend.tree.changes import all_changes, is_build_file, take_snapshot
-from tfbackend.tree.listing import head_commit
+from tfbackend.tree.git import head_commit
 
 NOT_COUNTED = (
     "Links and other actions are not counted, nor are compiles that follow from a changed code generator.\n"
@@ -41,7 +40,7 @@ def estimate(job: Job, targets: Sequence[str]) -> Cost:
     if history.builds:
         because = history.shaping.changes_since(history.builds[0].shaping)
         if files := work.changes_since(history.builds[0]).names:
-            because.append(f"{console.some(files)} changed")
+            because.append(f"{console.short_list(files)} changed")
         if to_run and not because:
             because.append("neither Bazel's outputs nor the disk cache are known to hold them")
     else:

@@ -13,8 +13,8 @@ _FED = ("tensorflow*.whl", "tf_nightly*.whl")
 
 
 @contextlib.contextmanager
-def wheels_set_aside(tree: Tree) -> Iterator[None]:
-    feed = tree.wheel_feed
+def local_wheels_hidden(tree: Tree) -> Iterator[None]:
+    feed = tree.local_wheel_folder
     if feed is None or pins_lock(tree):
         yield
         return

@@ -34,7 +34,7 @@ class History:
         self.builds: list[PastBuild] = []  # Newest first.
         self._plan = plan
         self._cache = plan.disk_cache
-        name = short_hash(plan.facts.tree.lasting_name)
+        name = short_hash(plan.facts.tree.state_key)
         self._path = plan.facts.state.generated / f"history-{FORMAT}-{name}.json"
         with contextlib.suppress(OSError, ValueError, TypeError):  # A damaged file costs only an explanation.
             self.builds = [
@@ -83,7 +83,7 @@ class History:
     def _is_all_cached(self, build: PastBuild) -> bool:
         if self._cache is None or build.disk_cache != str(self._cache):
             return False
-        return build.finished > disk_cache.whole_since(self._cache)
+        return build.finished > disk_cache.last_trimmed(self._cache)
 
     def _reasons_to_redo(self, targets: Sequence[str], now: Snapshot, *, outputs_gone: bool) -> list[str]:
         root = self._plan.facts.tree.root
@@ -92,7 +92,7 @@ class History:
         last = self.builds[0]
         reasons = self.shaping.changes_since(last.shaping)
         if files := tracked_changes(root, last.sources, now):
-            reasons.append(f"{console.some(sorted(files))} changed")
+            reasons.append(f"{console.short_list(sorted(files))} changed")
         if outputs_gone and not reasons and not self.restorable(targets):
             reasons.append("the last build's outputs have been deleted")
         return reasons

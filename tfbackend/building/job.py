@@ -11,26 +11,25 @@ from functools import cached_property
 from pathlib import Path
 
 from tfbackend.bazel.features import BazelFeatures
-from tfbackend.bazel.find import LAST_RESORT, Bazel, find_bazel, is_exact, version_to_get
-from tfbackend.building.contents import with_toolchain_examined
+from tfbackend.bazel.find import FALLBACK_VERSION, Bazel, find_bazel, is_exact, version_to_get
+from tfbackend.building.toolchain_facts import with_toolchain_examined
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
 from tfbackend.host.detect import Needs, detect_host
 from tfbackend.host.shell import users_environment
-from tfbackend.plan.compiler import named_compiler
-from tfbackend.plan.effective import EffectiveOptions
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.identity import expected_identity
-from tfbackend.plan.model import Plan
-from tfbackend.plan.passed import passed_variables
+from tfbackend.plan.model import Facts, Plan
+from tfbackend.plan.naming import expected_identity
+from tfbackend.plan.needed_programs import needed_programs
+from tfbackend.plan.options import EffectiveOptions
+from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.plan.planner import make_plan
-from tfbackend.plan.programs import needed_programs
+from tfbackend.plan.toolchain import named_compiler
 from tfbackend.settings.sources import ConfigSettings, load_settings
 from tfbackend.state.bundle import offline_bundle
+from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State
-from tfbackend.state.probes import Probes
 from tfbackend.systems import this_machine, this_system
-from tfbackend.tree.frozen import Identity
+from tfbackend.tree.identity import Identity
 from tfbackend.tree.model import Tree, read_tree
 from tfbackend.tree.recipe import Recipe, recipe_for
 from tfbackend.versions import Numbers, numbers
@@ -61,7 +60,7 @@ class Job:
             os.environ,
             has_configure=tree.project.has_configure,
             hermetic_cuda=tree.features.hermetic_cuda,
-            temporary_root=tree.frozen is not None,
+            temporary_root=tree.sdist_identity is not None,
         )
         self.tree = tree.with_rc_files(self.settings.startup_flags)
         self.state = State.locate(self.settings.state_dir)
@@ -78,32 +77,32 @@ class Job:
         return needed_programs(self.settings, self.tree, self.recipe, this_system())
 
     @cached_property
-    def probes(self) -> Probes:
-        return Probes(self.state.generated / f"answers-1-{short_hash(this_machine())}")
+    def cache(self) -> Cache:
+        return Cache(self.state.generated / f"answers-1-{short_hash(this_machine())}")
 
     @cached_property
     def bazel(self) -> Bazel | None:
         """The Bazel that is installed, if any."""
         if bundle := offline_bundle(self.settings):
             bundle.check()
-        return find_bazel(self.settings, self.tree, self.state, self.probes)
+        return find_bazel(self.settings, self.tree, self.state, self.cache)
 
     @cached_property
     def plan(self) -> Plan:
         environ = users_environment()
-        host = detect_host(self.settings, self.checkout, self.state, self.probes, self._needs(environ), environ)
+        host = detect_host(self.settings, self.checkout, self.state, self.cache, self._needs(environ), environ)
         bazel = BazelFeatures(self._bazel_version())
         facts = Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today)
-        return make_plan(with_toolchain_examined(facts, self.probes))
+        return make_plan(with_toolchain_examined(facts, self.cache))
 
-    def look_again(self) -> None:
+    def refresh(self) -> None:
         """Forget the facts that another build may have changed, by holding memory or by downloading Bazel."""
         for name in ("plan", "bazel"):
             vars(self).pop(name, None)
 
     def _needs(self, environ: Mapping[str, str]) -> Needs:
         requested = EffectiveOptions.requested(self.settings, self.tree, this_system())
-        variables = requested.action_variables(environ) | passed_variables(self.settings, environ, os.pathsep)
+        variables = requested.action_variables(environ) | passthrough_variables(self.settings, environ, os.pathsep)
         return Needs(self.programs, self.tree.build_packages, named_compiler(self.settings, requested), variables)
 
     def _recipe(self) -> Recipe | None:
@@ -120,7 +119,7 @@ class Job:
                 if self.bazel:
                     return numbers(self.bazel.version)
         without_fork = version_to_get(self.tree).rpartition("/")[2]
-        return numbers(without_fork) or numbers(LAST_RESORT)
+        return numbers(without_fork) or numbers(FALLBACK_VERSION)
 
 
 def _build_date(promised_metadata: str) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.bazel import conda, find
+from tfbackend.bazel.download import download_bazel
 from tfbackend.bazel.find import Bazel
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
@@ -17,7 +19,7 @@ class PortableBazel(NamedTuple):
     home: Path  # The file or conda prefix that holds all of it.
 
 
-def ready_bazel(job: Job) -> Bazel:
+def ensure_bazel(job: Job) -> Bazel:
     """The installed Bazel, or else a downloaded one."""
     bazel = job.bazel or _download(job)
     if prefix := conda.prefix_of(bazel.program):
@@ -29,8 +31,6 @@ def ready_bazel(job: Job) -> Bazel:
 
 def portable_bazel(job: Job) -> PortableBazel:
     """A Bazel that works on another machine or in a container."""
-    import zipfile
-
     bazel = job.bazel
     if bazel is None or not zipfile.is_zipfile(bazel.program):  # The real binary is a zip file. Bazelisk is not.
         bazel = _download(job)
@@ -41,11 +41,11 @@ def portable_bazel(job: Job) -> PortableBazel:
 
 
 def _download(job: Job) -> Bazel:
-    from tfbackend.bazel.download import download_bazel
-
     version = find.version_to_get(job.tree)
     program = find.stored(job.state.bazels / version) or download_bazel(version, job.settings, job.state.bazels)
-    bazel = find.examine(program, job.tree, job.probes)
+    bazel = find.examine(program, job.tree, job.cache)
     if bazel is None:
-        raise BackendError(f"{program} does not run on this machine.", f"Delete its folder, or {find.NAME_ONE}")
+        raise BackendError(
+            f"{program} does not run on this machine.", f"Delete its folder, or {find.INSTALL_IT_YOURSELF}"
+        )
     return bazel

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+import socket
 import time
-from typing import TYPE_CHECKING
 
 from tfbackend import console
+from tfbackend.diagnose.failures.explain import Cause, Explanation
 from tfbackend.plan import remote
 from tfbackend.plan.model import Plan
 from tfbackend.secrets import without_login
-
-if TYPE_CHECKING:
-    from tfbackend.diagnose.failures.explain import Cause, Explanation
 
 MOST_RETRIES = 3
 _CONNECT_SECONDS = 5
@@ -36,8 +34,6 @@ class Recovery:
         """Drop a remote service that cannot be reached, since it would cost a minute for each action."""
         if not self._services or self._plan.options.values("remote_proxy"):
             return
-        import socket
-
         for url in self._services:
             try:
                 if address := remote.address(url):
@@ -46,18 +42,18 @@ class Recovery:
                 self._drop_remote(f"{without_login(url)} cannot be reached ({error})")
                 return
 
-    def try_again(self, code: int, explanation: Explanation) -> bool:
+    def should_retry(self, code: int, explanation: Explanation) -> bool:
         """Whether to run Bazel again. If so, `flags` holds what to change."""
-        if explanation.causes and self._outlast(explanation.causes[0]):
+        if explanation.causes and self._prepare_retry(explanation.causes[0]):
             return True
         if self._services and code not in _OWN_FAULT:
             self._drop_remote("The remote service failed")
             return True
         return False
 
-    def _outlast(self, cause: Cause) -> bool:
+    def _prepare_retry(self, cause: Cause) -> bool:
         """Get ready for another attempt, if the cause is one that passes and attempts are left."""
-        if not cause.passing or self._retries[cause.kind] >= MOST_RETRIES:
+        if not cause.transient or self._retries[cause.kind] >= MOST_RETRIES:
             return False
         self._retries[cause.kind] += 1
         attempt = self._retries[cause.kind]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tfbackend.building.job import Job
-from tfbackend.host.tools import locate_needed, on_users_path
+from tfbackend.host.programs import locate_needed, on_users_path
 
 AUDITWHEEL = "auditwheel>=6.4"
 PATCHELF = "patchelf"

@@ -7,24 +7,25 @@ import shlex
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfbackend import console, process
 from tfbackend.bazel.events import Built, read_events
 from tfbackend.bazel.find import Bazel
 from tfbackend.bazel.progress import Progress
-from tfbackend.building.dist_wheels import wheels_set_aside
+from tfbackend.bazel.server import kill_orphaned_actions
+from tfbackend.building.cost import objects_to_make
+from tfbackend.building.dist_wheels import local_wheels_hidden
+from tfbackend.building.forecast import Forecast
 from tfbackend.building.history import History
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.staleness import Staleness
+from tfbackend.diagnose.failures.explain import Explanation, explain_file
+from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.errors import BackendError
 from tfbackend.plan.model import Plan
 from tfbackend.secrets import without_secrets
-from tfbackend.state.probes import Probes
+from tfbackend.state.cache import Cache
 from tfbackend.state.records import ATTEMPT, Record
-
-if TYPE_CHECKING:
-    from tfbackend.diagnose.failures.explain import Explanation
 
 _FINISHED_IN_ORDER = (0, 1, 2)  # Exit codes with which Bazel has ended every action that it started.
 REPORTING = ("--color=no", "--curses=no", "--show_progress_rate_limit=1", "--nobuild_event_json_file_path_conversion")
@@ -42,19 +43,19 @@ def build_command(plan: Plan, bazel: Sequence[str], targets: Sequence[str], flag
 
 class Runner:
     def __init__(
-        self, plan: Plan, bazel: Bazel, record: Record, progress: Progress, probes: Probes, commit: str | None
+        self, plan: Plan, bazel: Bazel, record: Record, progress: Progress, cache: Cache, commit: str | None
     ) -> None:
         self.plan = plan
         self.bazel = bazel
         self.record = record
         self.progress = progress
-        self._probes = probes
+        self._cache = cache
         self._commit = commit
         self._notices = dict(_NOTICES)
 
     def build(self, targets: Sequence[str], *flags: str) -> Built:
         """Build these targets, as one of the checkout's history of builds."""
-        staleness = Staleness(self.plan, self._probes)
+        staleness = Staleness(self.plan, self._cache)
         history = History(self.plan)
         with (
             history.following(targets, self._commit),
@@ -71,9 +72,6 @@ class Runner:
         if not can_count or not history.expects_long_build(targets, self._commit):
             yield
             return
-        from tfbackend.building.cost import objects_to_make
-        from tfbackend.building.forecast import Forecast
-
         self.run(targets, *flags, "--nobuild")  # So that downloads are followed and retried as in any build.
         self.progress.begin("counting the compiles")
         outputs = []
@@ -94,12 +92,12 @@ class Runner:
         recovery = Recovery(self.plan)
         recovery.check_remote()
         # The events hold the whole environment, so they are not kept with the log.
-        with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch, wheels_set_aside(self.plan.facts.tree):
+        with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch, local_wheels_hidden(self.plan.facts.tree):
             events = Path(scratch, "events.json")
             reporting = [*REPORTING, f"--build_event_json_file={events}"]
             while code := self._bazel(startup, targets, [*reporting, *flags, *recovery.flags], Path(scratch)):
                 explanation = self._explain()
-                if not recovery.try_again(code, explanation):
+                if not recovery.should_retry(code, explanation):
                     raise self._failure(f"Bazel failed with exit code {code}.", explanation)
             return read_events(events)
 
@@ -126,8 +124,6 @@ class Runner:
             code = self._stream(command, plan.facts.tree.root, plan.environment | self.bazel.environment, scratch)
         finally:
             if code not in _FINISHED_IN_ORDER and plan.output_base:
-                from tfbackend.bazel.server import kill_orphaned_actions
-
                 kill_orphaned_actions(plan.output_base)
         return code
 
@@ -151,10 +147,7 @@ class Runner:
                 console.announce(self._notices.pop(start))
 
     def _explain(self) -> Explanation:
-        from tfbackend.diagnose.failures.explain import explain_file
-        from tfbackend.diagnose.failures.setup import Setup
-
-        return explain_file(self.record.log, Setup.of_record(self.record.fields, self.plan.options.flags))
+        return explain_file(self.record.log, InEffect.of_record(self.record.fields, self.plan.options.flags))
 
     def _failure(self, headline: str, explanation: Explanation) -> BackendError:
         if not explanation.causes and not explanation.first_error:

@@ -10,25 +10,26 @@ from tfbackend import console
 from tfbackend.about import VERSION
 from tfbackend.bazel import disk_cache
 from tfbackend.bazel.progress import Progress
+from tfbackend.bazel.server import stop_server
 from tfbackend.building.configure import configure, refusal_to_overwrite
 from tfbackend.building.job import Job
-from tfbackend.building.obtain_bazel import ready_bazel
+from tfbackend.building.obtain_bazel import ensure_bazel
 from tfbackend.building.runner import Runner
 from tfbackend.building.staleness import Staleness
 from tfbackend.diagnose import preflight
-from tfbackend.diagnose.findings import Finding, Subject
+from tfbackend.diagnose.findings import CheckContext, Finding
 from tfbackend.files import remove
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import hermetic_clang
 from tfbackend.state.locks import checkout_lock, machine_lock
 from tfbackend.state.records import recording
-from tfbackend.tree.listing import head_commit
+from tfbackend.tree.git import head_commit
 from tfbackend.versions import dotted
 
 
 def findings(job: Job, *, is_doctor: bool = False) -> list[Finding]:
     """What the checks before a build have to say."""
-    found = preflight.examine(Subject(job.plan, job.bazel, job.probes, is_doctor))
+    found = preflight.examine(CheckContext(job.plan, job.bazel, job.cache, is_doctor))
     found += [Finding("ok", choice, check="cuda") for choice in job.plan.choices]
     if refusal := refusal_to_overwrite(job.plan):
         found.append(Finding("error", refusal.problem, refusal.cure, "rc"))
@@ -40,9 +41,9 @@ def build_session(job: Job, title: str) -> Iterator[Runner]:
     """Get ready to run Bazel, and record what happens in the block. `title` says what is being built."""
     preflight.enforce(findings(job))
     with machine_lock(job.state) as waited, checkout_lock(job.tree.root) as waited_here:
-        settled = Staleness(job.plan, job.probes).settle_last_build()
+        settled = Staleness(job.plan, job.cache).settle_last_build()
         if waited or waited_here or settled:
-            job.look_again()
+            job.refresh()
         plan = job.plan
         progress = Progress()
         hits = disk_cache.HitCounter(plan.disk_cache) if plan.disk_cache and console.has_terminal() else None
@@ -59,11 +60,11 @@ def build_session(job: Job, title: str) -> Iterator[Runner]:
             console.say(f"Building {title}. Log: {record.log}")
             try:
                 with console.live_status(describe):
-                    bazel = ready_bazel(job)
+                    bazel = ensure_bazel(job)
                     record.update(versions=_versions(plan) | {"bazel": bazel.version})
                     configure(plan, job.checkout)
-                    job.probes.save()
-                    yield Runner(plan, bazel, record, progress, job.probes, commit)
+                    job.cache.save()
+                    yield Runner(plan, bazel, record, progress, job.cache, commit)
             finally:
                 record.update(actions_run=progress.executed, cache_hits=progress.cache_hits)
                 _tidy(plan, progress)
@@ -91,10 +92,8 @@ def _versions(plan: Plan) -> dict[str, str | None]:
 
 
 def _tidy(plan: Plan, progress: Progress) -> None:
-    from_sdist = plan.facts.tree.frozen is not None
+    from_sdist = plan.facts.tree.sdist_identity is not None
     if from_sdist and plan.output_base:
-        from tfbackend.bazel.server import stop_server
-
         stop_server(plan.output_base)
         if plan.disk_cache:  # Without one, the outputs are all that the next build from an sdist can resume from.
             remove(plan.output_base)

@@ -17,7 +17,7 @@ from tfbackend.bazel import outputs
 from tfbackend.files import last_changed, short_hash, write_if_changed
 from tfbackend.formats import read_stored
 from tfbackend.plan.model import Plan
-from tfbackend.state.probes import Probes
+from tfbackend.state.cache import Cache
 from tfbackend.state.system_headers import SystemHeaders
 from tfbackend.tree.changes import changed_after
 
@@ -25,10 +25,10 @@ FORMAT = 1
 
 
 class Staleness:
-    def __init__(self, plan: Plan, probes: Probes) -> None:
+    def __init__(self, plan: Plan, cache: Cache) -> None:
         self._plan = plan
-        self._probes = probes
-        self._note = plan.facts.state.generated / f"unsettled-{short_hash(plan.facts.tree.lasting_name)}.json"
+        self._cache = cache
+        self._note = plan.facts.state.generated / f"unsettled-{short_hash(plan.facts.tree.state_key)}.json"
 
     def settle_last_build(self) -> bool:
         """Do what the last build left owing. Return whether it left anything, since a plan may then be out of date."""
@@ -49,7 +49,7 @@ class Staleness:
     @contextlib.contextmanager
     def watching(self, did_work: Callable[[], bool]) -> Iterator[None]:
         """Look after the build in the block."""
-        owed = {"format": FORMAT, "toolchain": self._plan.facts.host.contents.compiling}
+        owed = {"format": FORMAT, "toolchain": self._plan.facts.host.toolchain_hashes.compiling}
         write_if_changed(self._note, json.dumps(owed))
         started = last_changed(self._note)  # By the clock that dates files, which lags the finer one.
         try:
@@ -64,7 +64,7 @@ class Staleness:
             self._note.unlink()
 
     def _look_back(self, owed: dict[str, object], started: float) -> None:
-        self._note_headers(self._plan.facts.host.contents.compiling, started)
+        self._note_headers(self._plan.facts.host.toolchain_hashes.compiling, started)
         changed = self._changed_sources(started)
         if not changed:
             self._note.unlink()
@@ -72,7 +72,7 @@ class Staleness:
         # The outputs stay until the next build, since this one has yet to deliver them.
         write_if_changed(self._note, json.dumps(owed | {"started": started, "changed": changed}))
         console.warn(
-            f"{console.some(changed)} changed during the build, so its result may mix the old and the new. "
+            f"{console.short_list(changed)} changed during the build, so its result may mix the old and the new. "
             "The next build redoes what could be affected."
         )
 
@@ -91,8 +91,10 @@ class Staleness:
                 read |= outputs.inputs_listed_in(listing)
         tracked_by_bazel = (f"{facts.tree.root}/", f"{facts.state.outputs}/", "/proc/")
         from_system = {path for path in read if path.startswith("/") and not path.startswith(tracked_by_bazel)}
-        standard = facts.host.contents.standard_headers if toolchain == facts.host.contents.compiling else ()
-        SystemHeaders(facts.state, toolchain, self._probes).note(from_system.difference(standard), started)
+        standard = (
+            facts.host.toolchain_hashes.standard_headers if toolchain == facts.host.toolchain_hashes.compiling else ()
+        )
+        SystemHeaders(facts.state, toolchain, self._cache).note(from_system.difference(standard), started)
 
     def _output_folders(self) -> list[Path]:
         if self._plan.output_base:

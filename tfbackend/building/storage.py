@@ -13,7 +13,7 @@ from tfbackend.bazel import disk_cache, server
 from tfbackend.files import entries_below, is_partial, remove, writer_of
 from tfbackend.plan import caches
 from tfbackend.settings.model import Settings
-from tfbackend.state.layout import State, ours_in
+from tfbackend.state.layout import State, managed_entries
 from tfbackend.state.locks import machine_lock, prebuilt_lock
 from tfbackend.state.records import delete_records
 from tfbackend.state.rescued import rescue
@@ -53,7 +53,7 @@ def prune(settings: Settings, state: State, *, everything: bool) -> None:
 
 def _empty(folder: Path) -> None:
     """Delete what is ours in a folder, and the folder too if that was all."""
-    for path in ours_in(folder):
+    for path in managed_entries(folder):
         remove(path)
     with contextlib.suppress(OSError):
         folder.rmdir()

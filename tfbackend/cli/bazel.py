@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from tfbackend.building.by_hand import run_bazel
+from tfbackend.building.bazel_command import run_bazel
 from tfbackend.building.container import run_in_container
 from tfbackend.building.job import Job
 

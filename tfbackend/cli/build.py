@@ -11,7 +11,7 @@ from tfbackend.cli.arguments import add_goal, add_json
 from tfbackend.cli.context import job_and_request
 from tfbackend.products.goals import Destinations
 from tfbackend.products.request import Outcome
-from tfbackend.tree.listing import has_edits
+from tfbackend.tree.git import has_edits
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int | None:
         return repeat_in_container(job, request, arguments)
     with checkout_lock(job.tree.root):
         configure(job.plan, job.checkout)
-        job.probes.save()
+        job.cache.save()
     rc = job.plan.rc
     console.show(f"Wrote {rc.path}")
     if rc.startup:

@@ -13,7 +13,7 @@ from tfbackend import console
 from tfbackend.cli.arguments import add_json
 from tfbackend.cli.context import settings_and_state
 from tfbackend.diagnose.failures.explain import Cause, Explanation, explain, explain_file
-from tfbackend.diagnose.failures.setup import Setup
+from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.errors import BackendError
 from tfbackend.state.layout import State
 from tfbackend.state.records import read_records
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> None:
     else:
         _, state = settings_and_state(arguments)
         record = _last_with_a_log(state)
-        explanation = explain_file(Path(record["log"]), Setup.of_record(record))
+        explanation = explain_file(Path(record["log"]), InEffect.of_record(record))
     if arguments.json:
         console.show_json(_as_json(explanation))
     else:
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
 
 def _as_json(explanation: Explanation) -> dict[str, Any]:
     def cause(each: Cause) -> dict[str, Any]:
-        return {name: value for name, value in each._asdict().items() if name != "passing"}
+        return {name: value for name, value in each._asdict().items() if name != "transient"}
 
     return {
         "causes": list(map(cause, explanation.causes)),

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tfbackend.diagnose.findings import Finding, fatal, risky
+from tfbackend.diagnose.findings import Finding, error, warning
 from tfbackend.files import read_text
 from tfbackend.plan.model import Plan
 from tfbackend.versions import Numbers, dotted, numbers
@@ -63,21 +63,21 @@ def check_cuda_files(plan: Plan) -> Iterator[Finding]:
         yield from _found_by_search(plan)
     libdevice_folders = ["nvvm/libdevice", "lib/*/libdevice"]
     if toolkit and uses_local_toolkit(plan) and _missing(["libdevice*.bc"], [toolkit.path], libdevice_folders):
-        yield risky(f"{toolkit.path} has no nvvm/libdevice, which GPU code is linked with.", "Install CUDA's nvvm.")
+        yield warning(f"{toolkit.path} has no nvvm/libdevice, which GPU code is linked with.", "Install CUDA's nvvm.")
 
 
 def _laid_out_as_downloads(setting: str, folder: Path) -> Iterator[Finding]:
     """A hermetic tree wants the layout of NVIDIA's archives: all libraries in lib, and all headers in include."""
     instead = f"Or remove `{setting}`, and the tree downloads its own."
     if not (folder / "lib").is_dir() and (folder / "lib64").is_dir():
-        yield fatal(
+        yield error(
             f"`{setting}` is {folder}, which has lib64, but this tree looks only in lib.",
             f"Link the one to the other: `ln -s lib64 {shlex.quote(str(folder / 'lib'))}`. {instead}",
         )
         return
     for below, patterns in (("lib", _LIBRARIES[setting]), ("include", _HEADERS[setting])):
         if missing := _missing(patterns, [str(folder)], [below]):
-            yield fatal(
+            yield error(
                 f"`{setting}` is {folder}, whose {below} folder has no {', '.join(missing)}.",
                 f"Install or link them there. NVIDIA's installer keeps CUPTI apart, in extras/CUPTI. {instead}",
             )
@@ -96,7 +96,7 @@ def _found_by_search(plan: Plan) -> Iterator[Finding]:
         libraries = [f"{pattern.partition('.')[0]}.so*" for pattern in _LIBRARIES[setting]]
         missing = _missing(_HEADERS[setting], bases, _HEADER_FOLDERS) + _missing(libraries, bases, _LIBRARY_FOLDERS)
         if missing:
-            yield fatal(
+            yield error(
                 f"The build needs {', '.join(missing)}, and would not find that in {', '.join(bases)}.",
                 f"Install the development packages, or set `{setting}`.",
             )
@@ -114,7 +114,7 @@ def _searched(named: str | None, everywhere: list[str]) -> list[str]:
 def _tensorrt(root: Path, bases: list[str]) -> Iterator[Finding]:
     header = next(_found("NvInferVersion.h", bases, _HEADER_FOLDERS), None)
     if header is None or _missing(["libnvinfer.so*"], bases, _LIBRARY_FOLDERS):
-        yield fatal(
+        yield error(
             f"TensorRT is on, but its NvInferVersion.h and libnvinfer are not both in {', '.join(bases)}.",
             f"Install it, or export TENSORRT_INSTALL_PATH. {_NO_TENSORRT}",
         )
@@ -122,7 +122,7 @@ def _tensorrt(root: Path, bases: list[str]) -> Iterator[Finding]:
     parts = re.findall(r"#define NV_TENSORRT_M(?:AJOR|INOR) +(\d+)", header.read_text("latin-1"))
     version = numbers(".".join(parts[:2]))
     if missing := [name for name in _tensorrt_headers(root, version) if not header.with_name(name).exists()]:
-        yield fatal(
+        yield error(
             f"This tree copies {', '.join(missing)}, which TensorRT {dotted(version)} in {header.parent} lacks.",
             f"Install TensorRT 8.6, the last that TensorFlow supports. {_NO_TENSORRT}",
         )

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfbackend.diagnose.findings import Finding, Subject, fatal, risky
-from tfbackend.diagnose.trial_compile import EMPTY, attempt
-from tfbackend.diagnose.trial_flags import cpp_flags
+from tfbackend.diagnose.findings import CheckContext, Finding, error, warning
+from tfbackend.diagnose.trial_compile import EMPTY, cpp_flags, try_compile
 from tfbackend.plan.environment import seen_by_actions
 
 
@@ -29,25 +28,25 @@ _BUNDLED = (
 )
 
 
-def check_includes(subject: Subject) -> Iterator[Finding]:
-    plan = subject.plan
+def check_includes(context: CheckContext) -> Iterator[Finding]:
+    plan = context.plan
     if not plan.facts.tree.project.has_configure or plan.toolchain.crosstool or plan.facts.host.system == "windows":
         return
     from_system = plan.options.variables.get("TF_SYSTEM_LIBS", "").replace(",", " ").split()
-    for folder in _searched_first(subject):
+    for folder in _searched_first(context):
         for library in _BUNDLED:
             if library.system_lib not in from_system and os.path.exists(os.path.join(folder, library.headers)):
                 use_it = f" Or use that copy: add {library.system_lib} to `system_libs`." if library.system_lib else ""
-                yield (risky if library.is_quoted else fatal)(
+                yield (warning if library.is_quoted else error)(
                     f"{folder} has headers of {library.name}, and the compiler looks there before the tree's own.",
                     "Take it out of CPATH and of the -I flags, or give it as CPLUS_INCLUDE_PATH and C_INCLUDE_PATH, "
                     f"which come after the tree's.{use_it}",
                 )
 
 
-def _searched_first(subject: Subject) -> list[str]:
+def _searched_first(context: CheckContext) -> list[str]:
     """The folders that the compiler lists before one that is given as Bazel gives the tree's, with -isystem."""
-    plan = subject.plan
+    plan = context.plan
     compiler, flags = plan.toolchain.compiler, cpp_flags(plan)
     if plan.toolchain.hermetic:  # It is not here to be asked, and has no folder of this machine's as its own.
         named = [word.removeprefix("-I") for word, before in zip(flags, ["", *flags]) if "-I" in (word[:2], before)]
@@ -55,6 +54,6 @@ def _searched_first(subject: Subject) -> list[str]:
         return list(filter(os.path.isabs, named))
     if compiler is None:
         return []
-    listing = attempt(subject, EMPTY, [compiler.path, "-isystem", ".", *flags, "-E", "-v", EMPTY.name]).stderr
+    listing = try_compile(context, EMPTY, [compiler.path, "-isystem", ".", *flags, "-E", "-v", EMPTY.name]).stderr
     before, found, _ = listing.partition("<...>")[2].partition("\n .\n")
     return re.findall(r"^ (/.*)", before, re.MULTILINE) if found else []

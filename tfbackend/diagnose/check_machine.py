@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from tfbackend import process
 from tfbackend.console import size
-from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
-from tfbackend.plan.facts import Facts
+from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
+from tfbackend.plan.model import Facts
 from tfbackend.plan.resources import MEGABYTES_PER_JOB
 from tfbackend.versions import numbers
 
@@ -36,8 +38,8 @@ class _Room(NamedTuple):
     enough: int
 
 
-def check_disk(subject: Subject) -> Iterator[Finding]:
-    plan = subject.plan
+def check_disk(context: CheckContext) -> Iterator[Finding]:
+    plan = context.plan
     full_size = plan.facts.tree.features.full_size
     outputs = plan.output_base or plan.facts.state.root
     first_build = not (outputs / "execroot").exists()
@@ -50,13 +52,13 @@ def check_disk(subject: Subject) -> Iterator[Finding]:
     yield _check_room(
         _Room("temporary files", temporary, "TMPDIR", _LEAST_FOR_PACKING, _ENOUGH_FOR_PACKING), full_size=full_size
     )
-    if plan.facts.state.is_makeshift:
-        yield risky(
+    if plan.facts.state.is_fallback:
+        yield warning(
             f"Your cache folder cannot be written, so finished work goes to {plan.facts.state.root.parent}.",
             "Set `state_dir` to a folder that lasts.",
         )
     if full_size and first_build and _file_system(outputs) in _NETWORK_FILE_SYSTEMS:
-        yield risky("Bazel's outputs would be on a network disk, where it is slow and can fail.", "Set `state_dir`.")
+        yield warning("Bazel's outputs would be on a network disk, where it is slow and can fail.", "Set `state_dir`.")
 
 
 def _check_room(room: _Room, *, full_size: bool) -> Finding:
@@ -65,39 +67,39 @@ def _check_room(room: _Room, *, full_size: bool) -> Finding:
     message = f"{size(free)} is free for {room.purpose}, in {room.folder}."
     cure = f"Free some space (see `tfbackend cache`), or point {room.setting} at a larger disk."
     if free < _LEAST_FOR_ANYTHING or (full_size and free < room.least):
-        return fatal(f"Only {message}", cure)
+        return error(f"Only {message}", cure)
     if full_size and free < room.enough:
-        return risky(f"Only {message} Allow {size(room.enough)}.", cure)
-    return fine(message)
+        return warning(f"Only {message} Allow {size(room.enough)}.", cure)
+    return ok(message)
 
 
-def check_memory(subject: Subject) -> Iterator[Finding]:
-    plan = subject.plan
+def check_memory(context: CheckContext) -> Iterator[Finding]:
+    plan = context.plan
     memory = plan.facts.host.memory
     jobs = "1 job" if plan.jobs == 1 else f"{plan.jobs} jobs"
     message = f"{size(memory * _MB)} of memory for {jobs}."
     if not plan.facts.tree.features.full_size or plan.facts.settings.remote_executor:
-        yield fine(message)
+        yield ok(message)
     elif memory < _ENOUGH_MEMORY:
-        report = fatal if memory < _LEAST_MEMORY else risky
+        report = error if memory < _LEAST_MEMORY else warning
         yield report(
             f"Only {message} The largest files need several GB each.", "Add memory or swap, or raise the limit."
         )
     elif plan.jobs * MEGABYTES_PER_JOB > memory:
-        yield risky(f"Only {message} Compilers may be killed.", "Lower `jobs`, or remove it.")
+        yield warning(f"Only {message} Compilers may be killed.", "Lower `jobs`, or remove it.")
     else:
-        yield fine(message)
+        yield ok(message)
 
 
-def check_workspace(subject: Subject) -> Iterator[Finding]:
-    facts = subject.plan.facts
+def check_workspace(context: CheckContext) -> Iterator[Finding]:
+    facts = context.plan.facts
     tree = facts.tree
     move = "Move the checkout."
     yield _check_path(facts, "checkout", tree.root, move, refuses_spaces=not facts.bazel.allows_spaces_in_workspace)
     yield _check_path(facts, "state folder", facts.state.outputs, "Set `state_dir`.", refuses_spaces=False)
     minds_line_ends = tree.features.full_size and facts.host.system != "windows"
     if minds_line_ends and b"\r\n" in (tree.root / tree.workspace_file).read_bytes():
-        yield risky(
+        yield warning(
             "The checkout has CRLF line ends, which break shell scripts and patches.", "Clone it on this system."
         )
 
@@ -106,41 +108,41 @@ def _check_path(facts: Facts, name: str, path: Path, cure: str, *, refuses_space
     described = f"The {name}'s path, {path},"
     needs_locale = facts.host.system == "linux" and not facts.bazel.reads_unicode_paths
     if not str(path).isascii() and needs_locale and not _has_latin_1_locale():
-        return fatal(
+        return error(
             f"{described} is not ASCII, which Bazel {facts.bazel} cannot use here.",
             f"{cure} Or install the locale en_US.ISO-8859-1.",
         )
     if " " in str(path) and refuses_spaces:
-        return fatal(f"{described} has a space, which Bazel {facts.bazel} refuses.", cure)
+        return error(f"{described} has a space, which Bazel {facts.bazel} refuses.", cure)
     if " " in str(path) and facts.tree.features.full_size:
-        return risky(f"{described} has a space, which some of the tree's scripts mishandle.", cure)
-    return fine(f"The {name} is {path}.")
+        return warning(f"{described} has a space, which some of the tree's scripts mishandle.", cure)
+    return ok(f"The {name} is {path}.")
 
 
-def check_xcode(subject: Subject) -> Iterator[Finding]:
-    plan = subject.plan
+def check_xcode(context: CheckContext) -> Iterator[Finding]:
+    plan = context.plan
     if plan.facts.host.system != "macos":
         return
     release, compiler = plan.facts.tree.release, plan.toolchain.compiler
     sdk = process.capture(["xcrun", "--show-sdk-path"], timeout=60)
     if not sdk.ok:
-        yield fatal(
+        yield error(
             f"Xcode's tools do not work.\n{sdk.tail}", "Run `xcode-select --install` and `sudo xcodebuild -license`."
         )
     elif (1,) <= release <= (2, 20) and numbers(platform.mac_ver()[0]) >= (26,):
-        yield risky("macOS 26 refuses this release's compiler wrapper.", "Apply tensorflow pull request 104948.")
+        yield warning("macOS 26 refuses this release's compiler wrapper.", "Apply tensorflow pull request 104948.")
     elif (1,) <= release <= (2, 19) and compiler and compiler.major >= 17:
-        yield risky("This release's zlib does not compile with Apple Clang 17.", "Select Xcode 16.2 or older.")
+        yield warning("This release's zlib does not compile with Apple Clang 17.", "Select Xcode 16.2 or older.")
     else:
-        yield fine(f"The macOS SDK is at {sdk.stdout.strip()}.")
+        yield ok(f"The macOS SDK is at {sdk.stdout.strip()}.")
 
 
-def check_windows(subject: Subject) -> Iterator[Finding]:
-    plan = subject.plan
+def check_windows(context: CheckContext) -> Iterator[Finding]:
+    plan = context.plan
     windows = plan.facts.host.windows
     if windows is None:
         return
-    report = fatal if plan.facts.tree.project.has_configure else risky
+    report = error if plan.facts.tree.project.has_configure else warning
     if not windows.bash:
         yield report(
             "MSYS2's bash was not found. WSL's cannot serve.", "Install MSYS2, or set BAZEL_SH to its bash.exe."
@@ -148,20 +150,18 @@ def check_windows(subject: Subject) -> Iterator[Finding]:
     if not windows.visual_cpp:
         yield report("Visual C++ was not found.", "Install the Visual Studio build tools, or set BAZEL_VC.")
     if not windows.can_symlink:
-        report = fatal if plan.facts.tree.features.full_size else risky
+        report = error if plan.facts.tree.features.full_size else warning
         yield report("This account may not make symlinks.", "Turn on Developer Mode, or build as administrator.")
     if not windows.long_paths:
-        yield risky(
+        yield warning(
             "Long paths are off.", r"Set LongPathsEnabled to 1 in HKLM\SYSTEM\CurrentControlSet\Control\FileSystem."
         )
     if plan.output_base and len(str(plan.output_base)) > 40:
-        yield risky(f"{plan.output_base} is too long a start for MSVC's paths.", r"Set state_dir = 'C:\b'.")
-    yield fine(f"Bash is {windows.bash}, and Visual C++ is in {windows.visual_cpp}.")
+        yield warning(f"{plan.output_base} is too long a start for MSVC's paths.", r"Set state_dir = 'C:\b'.")
+    yield ok(f"Bash is {windows.bash}, and Visual C++ is in {windows.visual_cpp}.")
 
 
 def _file_system(path: Path) -> str:
-    import psutil
-
     mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
     return next((mounts[parent] for parent in path.parents if parent in mounts), "")
 

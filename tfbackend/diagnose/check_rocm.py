@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
+from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.files import read_text
 from tfbackend.host.detect import DEFAULT_ROCM
 
@@ -18,21 +18,21 @@ _LIBRARY_FOLDERS = ("lib64", "lib64/stubs", "lib/x86_64-linux-gnu", "lib", ".")
 _OLDER = "Or use the ROCm that this release was made for."
 
 
-def check_rocm(subject: Subject) -> Iterator[Finding]:
-    facts = subject.plan.facts
+def check_rocm(context: CheckContext) -> Iterator[Finding]:
+    facts = context.plan.facts
     if not facts.settings.rocm:
         return
     folder = facts.settings.rocm_path or DEFAULT_ROCM
-    parts = list(filter(None, subject.plan.options.variables.get("TF_ROCM_MULTIPLE_PATHS", "").split(":")))
+    parts = list(filter(None, context.plan.options.variables.get("TF_ROCM_MULTIPLE_PATHS", "").split(":")))
     if absent := [part for part in parts if not os.path.isdir(part)]:
-        yield fatal(f"TF_ROCM_MULTIPLE_PATHS has {absent[0]}, which is not a folder.", "Correct it.")
+        yield error(f"TF_ROCM_MULTIPLE_PATHS has {absent[0]}, which is not a folder.", "Correct it.")
     elif not parts and not (folder / "include").is_dir():
-        yield fatal(f"`rocm` is on, but {folder} holds no ROCm.", "Install it, or set `rocm_path`.")
+        yield error(f"`rocm` is on, but {folder} holds no ROCm.", "Install it, or set `rocm_path`.")
     elif not parts:
         yield from _layout(folder, next(filter(None, (read_text(facts.tree.root / name) for name in _RULES)), ""))
     if not (facts.settings.rocm_targets or facts.host.amd_gpus):
-        yield risky("No AMD GPU was found to compile for.", "Set `rocm_targets`.")
-    yield fine(f"ROCm in {len(parts)} folders." if parts else f"ROCm at {folder}.")
+        yield warning("No AMD GPU was found to compile for.", "Set `rocm_targets`.")
+    yield ok(f"ROCm in {len(parts)} folders." if parts else f"ROCm at {folder}.")
 
 
 def _layout(rocm: Path, rules: str) -> Iterator[Finding]:
@@ -42,12 +42,12 @@ def _layout(rocm: Path, rules: str) -> Iterator[Finding]:
     if not hipcc.is_file():
         moved = (rocm / "bin/hipcc").is_file()
         cure = f"It is in {rocm / 'bin'} now, so link it there. {_OLDER}" if moved else "Install ROCm's HIP compiler."
-        yield (fatal if named else risky)(f"This tree runs {hipcc}, which does not exist.", cure)
+        yield (error if named else warning)(f"This tree runs {hipcc}, which does not exist.", cure)
     for name, below in _LIBRARY.findall(rules):
         if not _has_library(rocm / below, name):
             moved = bool(below) and _has_library(rocm, name)
             cure = f"It is in {rocm / 'lib'} now, so link it there. {_OLDER}" if moved else "Install it."
-            yield fatal(f"This tree needs lib{name}.so in {rocm / below / 'lib'}, which lacks it.", cure)
+            yield error(f"This tree needs lib{name}.so in {rocm / below / 'lib'}, which lacks it.", cure)
 
 
 def _has_library(prefix: Path, name: str) -> bool:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from tfbackend import process
 from tfbackend.bazel.find import download_refusal, satisfies, version_to_get
-from tfbackend.diagnose.findings import Finding, Subject, fatal, fine, risky
-from tfbackend.host.tools import in_folders
+from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
+from tfbackend.host.programs import in_folders
 from tfbackend.plan.environment import action_path
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.programs import OPTIONAL, needed_programs
+from tfbackend.plan.model import Facts
+from tfbackend.plan.needed_programs import OPTIONAL, needed_programs
 from tfbackend.plan.python import hermetic_name
-from tfbackend.state.probes import Probes
+from tfbackend.state.cache import Cache
 from tfbackend.tree.recipe import PIP_PACKAGE
 from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import dotted, numbers
@@ -25,87 +25,87 @@ _LIBTPU = "tensorflow/lib/libtpu.so"
 _QUERY = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
-def check_bazel(subject: Subject) -> Iterator[Finding]:
-    facts, bazel = subject.plan.facts, subject.bazel
+def check_bazel(context: CheckContext) -> Iterator[Finding]:
+    facts, bazel = context.plan.facts, context.bazel
     wanted, version = facts.tree.bazel_version, version_to_get(facts.tree)
     if bazel is None:
         if refused := download_refusal(version, facts.settings):
-            yield fatal(refused.problem, refused.cure)
+            yield error(refused.problem, refused.cure)
         else:
-            yield fine(f"Bazel {version} will be downloaded.")
+            yield ok(f"Bazel {version} will be downloaded.")
     elif not wanted and facts.tree.features.full_size and numbers(bazel.version)[0] != numbers(version)[0]:
-        yield risky(
+        yield warning(
             f"This release was tested with Bazel {version}, and {bazel.program} is {bazel.version}.",
             f"If the build fails, put {version} in .bazelversion.",
         )
     elif satisfies(bazel.version, wanted):
-        yield fine(f"Bazel {bazel.version} at {bazel.program}.")
+        yield ok(f"Bazel {bazel.version} at {bazel.program}.")
     else:
-        yield risky(
+        yield warning(
             f"`bazel` is version {bazel.version}, but .bazelversion asks for {wanted}.",
             "If the build fails, remove the setting, so that the right one is found or downloaded.",
         )
     if facts.settings.remote_executor and facts.settings.remote_cache_read_only:
-        yield risky("The executor stores its results whatever `remote_cache_read_only` says.", "Remove one of them.")
+        yield warning("The executor stores its results whatever `remote_cache_read_only` says.", "Remove one of them.")
 
 
-def check_python(subject: Subject) -> Iterator[Finding]:
-    tree, host = subject.plan.facts.tree, subject.plan.facts.host
+def check_python(context: CheckContext) -> Iterator[Finding]:
+    tree, host = context.plan.facts.tree, context.plan.facts.host
     python, name = host.python, hermetic_name(tree, host.python)
     tested = tested_configuration(tree.release, host.system) if tree.features.host_python else None
     if tree.python_locks and name not in tree.python_locks and not host.environ.get("HERMETIC_REQUIREMENTS_LOCK"):
-        yield fatal(
+        yield error(
             f"This tree supports Python {', '.join(tree.python_locks)}, and the wheel would be for {name}.",
             "Build with one of those, or name one in `python` and run `tfbackend build`.",
         )
-    elif tree.features.host_python and not _has_headers(python.executable, subject.probes):
-        yield fatal(f"{python.executable} has no Python.h.", "Install its headers (on Debian: python3-dev).")
+    elif tree.features.host_python and not _has_headers(python.executable, context.cache):
+        yield error(f"{python.executable} has no Python.h.", "Install its headers (on Debian: python3-dev).")
     elif tested and not tested.has_python(python.version):
-        yield risky(
+        yield warning(
             f"TensorFlow {dotted(tree.release)} was tested with Python {' to '.join(tested.python)}, not {name}.",
             "If the build fails, name one of those in `python` and run `tfbackend build`.",
         )
     else:
-        yield fine(f"Python {name} at {python.executable}.")
+        yield ok(f"Python {name} at {python.executable}.")
 
 
-def _has_headers(python: str, probes: Probes) -> bool:
-    folder = probes.about_program(python, ("headers",), lambda: process.capture([python, "-E", "-c", _QUERY]).stdout)
+def _has_headers(python: str, cache: Cache) -> bool:
+    folder = cache.get_for_program(python, ("headers",), lambda: process.capture([python, "-E", "-c", _QUERY]).stdout)
     return os.path.exists(os.path.join(folder.strip(), "Python.h"))
 
 
-def check_tools(subject: Subject) -> Iterator[Finding]:
-    facts = subject.plan.facts
+def check_tools(context: CheckContext) -> Iterator[Finding]:
+    facts = context.plan.facts
     settings, tree, host, recipe = facts.settings, facts.tree, facts.host, facts.recipe
     needed = [name for name in needed_programs(settings, tree, recipe, host.system) if name not in OPTIONAL]
     names = list(dict.fromkeys([*needed, *settings.tools]))
     missing = [name for name in names if name in host.tool_folders and host.tool_folders[name] is None]
     for name in missing:
         cure = "`pip install patchelf`, or your system's package" if name == "patchelf" else "your system's package"
-        yield fatal(f"The build runs `{name}`, which is not installed.", f"Install it with {cure}.")
+        yield error(f"The build runs `{name}`, which is not installed.", f"Install it with {cure}.")
     if "patchelf" in names and "patchelf" not in missing:
-        yield from _check_patchelf(subject)
+        yield from _check_patchelf(context)
     if tree.features.full_size and "python3" in names and not in_folders("python3", _WHEN_THERE_IS_NO_PATH):
-        yield risky("Some of TensorFlow's actions look for python3 only in /usr/bin.", "Install or link one there.")
+        yield warning("Some of TensorFlow's actions look for python3 only in /usr/bin.", "Install or link one there.")
     if recipe and recipe.by_script and recipe.setup_script:
         yield from _check_script(facts, recipe.setup_script.with_name("build_pip_package.sh"))
-    yield fine(f"Actions find {', '.join(names) or 'their tools'}.")
+    yield ok(f"Actions find {', '.join(names) or 'their tools'}.")
 
 
-def _check_patchelf(subject: Subject) -> Iterator[Finding]:
-    facts = subject.plan.facts
+def _check_patchelf(context: CheckContext) -> Iterator[Finding]:
+    facts = context.plan.facts
     if facts.recipe is None or not facts.recipe.runs_patchelf:
         return
     bare = facts.recipe.bare_environment
-    program = in_folders("patchelf", _WHEN_THERE_IS_NO_PATH if bare else action_path(facts, subject.plan.toolchain))
+    program = in_folders("patchelf", _WHEN_THERE_IS_NO_PATH if bare else action_path(facts, context.plan.toolchain))
     by_script = f' Or set target = "//{PIP_PACKAGE}:build_pip_package".' if "/v2:" in facts.recipe.target else ""
     if bare and not program:
-        yield fatal(
+        yield error(
             "This tree runs patchelf in its very last action with no PATH, so it finds only /usr/bin/patchelf.",
             f"Install your system's package, or give the action in tf_wheel.bzl `use_default_shell_env`.{by_script}",
         )
     elif program and facts.recipe.adds_rpath and numbers(process.capture([program, "--version"]).stdout) < (0, 14):
-        yield fatal(f"{program} is older than 0.14, which this tree's last action needs.", f"Upgrade it.{by_script}")
+        yield error(f"{program} is older than 0.14, which this tree's last action needs.", f"Upgrade it.{by_script}")
 
 
 def _check_script(facts: Facts, script: Path) -> Iterator[Finding]:
@@ -113,13 +113,13 @@ def _check_script(facts: Facts, script: Path) -> Iterator[Finding]:
     settings, tree, host = facts.settings, facts.tree, facts.host
     text = script.read_bytes() if script.is_file() else b""
     if settings.tpu and _LIBTPU.encode() in text and not (tree.root / _LIBTPU).is_file():
-        yield fatal(f"This tree packs {_LIBTPU} into a TPU wheel, and it is missing.", "Put it there.")
+        yield error(f"This tree packs {_LIBTPU} into a TPU wheel, and it is missing.", "Put it there.")
     if host.windows and host.windows.bash:
         for name in sorted(set(re.findall(rb"^\s*(rsync|unzip) ", text, re.MULTILINE))):
             if not in_folders(name.decode(), [os.path.dirname(host.windows.bash)]):
-                yield fatal(f"The packing script runs {name.decode()}.", f"Run `pacman -S {name.decode()}` in MSYS2.")
+                yield error(f"The packing script runs {name.decode()}.", f"Run `pacman -S {name.decode()}` in MSYS2.")
     elif b"\r\n" in text or (text and not os.access(script, os.X_OK)):
-        yield fatal(
+        yield error(
             f"{script} has CRLF line ends or no run bit, as in a Windows checkout, so it cannot pack the wheel.",
             "Clone again on this system, with `git clone -c core.autocrlf=false`.",
         )

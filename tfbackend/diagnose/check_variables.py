@@ -8,9 +8,9 @@ import os
 from collections.abc import Iterator
 
 from tfbackend import console
-from tfbackend.diagnose.findings import Finding, Subject, fine, risky
+from tfbackend.diagnose.findings import CheckContext, Finding, ok, warning
 from tfbackend.plan.model import Plan
-from tfbackend.plan.passed import OPTION_FOR, include_folders
+from tfbackend.plan.passthrough import OPTION_FOR, include_folders
 from tfbackend.settings.configure_variables import LOCAL_ONLY, VARIABLES, Answer, answers
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.origins import Source
@@ -30,16 +30,18 @@ _INSTEAD = {
 }
 
 
-def check_variables(subject: Subject) -> Iterator[Finding]:
-    plan = subject.plan
+def check_variables(context: CheckContext) -> Iterator[Finding]:
+    plan = context.plan
     yield from _decided_by_the_plan(plan)
     if plan.facts.tree.project.has_configure:
         yield from _answers_passed_over(plan)
     yield from _headers_for_hermetic(plan)
-    if subject.is_doctor:  # Such variables are set in every conda shell, so a build does not nag about them.
+    if context.is_doctor:  # Such variables are set in every conda shell, so a build does not nag about them.
         yield from _unused(plan)
     if plan.facts.settings.env:
-        yield fine(f"`env` passes {console.some(list(plan.facts.passed)) or 'nothing, since none of it is set'}.")
+        yield ok(
+            f"`env` passes {console.short_list(list(plan.facts.passthrough)) or 'nothing, since none of it is set'}."
+        )
 
 
 def _decided_by_the_plan(plan: Plan) -> Iterator[Finding]:
@@ -48,7 +50,7 @@ def _decided_by_the_plan(plan: Plan) -> Iterator[Finding]:
         exported = environ.get(name, "").strip()
         if exported and name not in plan.environment and seen.get(name) != exported:
             used = f"the build uses {seen[name]}" if seen.get(name) else "the build does not use it"
-            yield risky(f"{name}={exported} is exported, but {used}.", f"{cure} Or unset it.")
+            yield warning(f"{name}={exported} is exported, but {used}.", f"{cure} Or unset it.")
 
 
 def _answers_passed_over(plan: Plan) -> Iterator[Finding]:
@@ -57,7 +59,7 @@ def _answers_passed_over(plan: Plan) -> Iterator[Finding]:
     hermetic_cuda = plan.facts.tree.features.hermetic_cuda
     for answer in answers(environ, cuda=settings.cuda, rocm=settings.rocm, hermetic_cuda=hermetic_cuda):
         if not settings.came_from(answer.setting, Source.CONFIGURE_VARIABLE) and not _agrees(answer, plan):
-            yield risky(
+            yield warning(
                 f"{answer.variable}={environ[answer.variable].strip()} is exported, but `{answer.setting}` from "
                 f"{settings.origins[answer.setting]} overrules it.",
                 "Unset it, or remove the setting.",
@@ -65,7 +67,7 @@ def _answers_passed_over(plan: Plan) -> Iterator[Finding]:
     for name in LOCAL_ONLY if settings.cuda and hermetic_cuda else ():
         if environ.get(name, "").strip() not in ("", "0"):
             setting = next(setting for setting, names in VARIABLES.items() if name in names)
-            yield risky(
+            yield warning(
                 f"{name} is exported, but a tree that downloads CUDA does not read it.",
                 f"Set `{setting}`, or unset it.",
             )
@@ -83,11 +85,11 @@ def _agrees(answer: Answer, plan: Plan) -> bool:
 
 
 def _headers_for_hermetic(plan: Plan) -> Iterator[Finding]:
-    passed = plan.facts.passed
+    passed = plan.facts.passthrough
     folders = [passed[name] for name in _INCLUDE_PATHS if passed.get(name)]
     folders += include_folders(passed, "CPPFLAGS", "CFLAGS", "CXXFLAGS")
     if folders and plan.toolchain.hermetic:
-        yield risky(
+        yield warning(
             f"`env` adds headers from {folders[0]}, and Bazel refuses those with the tree's hermetic compiler.",
             "Name your own in `compiler`.",
         )
@@ -95,10 +97,10 @@ def _headers_for_hermetic(plan: Plan) -> Iterator[Finding]:
 
 def _unused(plan: Plan) -> Iterator[Finding]:
     environ = plan.facts.host.environ
-    taken = {*plan.facts.passed, *plan.options.action_variables(environ)}
+    taken = {*plan.facts.passthrough, *plan.options.action_variables(environ)}
     names = (*OPTION_FOR, *_INCLUDE_PATHS, "LIBRARY_PATH")
     if unused := [name for name in names if environ.get(name, "").strip() and name not in taken]:
-        yield risky(
+        yield warning(
             f"Set in this shell and unused by the build: {', '.join(unused)}.",
             f"If the build should have them, add them to `env`, as in env = {json.dumps(unused)}.",
         )

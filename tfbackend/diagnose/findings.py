@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 from tfbackend.bazel.find import Bazel
 from tfbackend.plan.model import Plan
-from tfbackend.state.probes import Probes
+from tfbackend.state.cache import Cache
 
 
-class Subject(NamedTuple):
+class CheckContext(NamedTuple):
     plan: Plan
     bazel: Bazel | None
-    probes: Probes
+    cache: Cache
     is_doctor: bool = False  # The user asked for the checks, and so wants to hear everything.
 
 
@@ -23,13 +23,13 @@ class Finding(NamedTuple):
     check: str = ""
 
 
-def fine(message: str) -> Finding:
+def ok(message: str) -> Finding:
     return Finding("ok", message)
 
 
-def risky(message: str, fix: str) -> Finding:
+def warning(message: str, fix: str) -> Finding:
     return Finding("warning", message, fix)
 
 
-def fatal(message: str, fix: str) -> Finding:
+def error(message: str, fix: str) -> Finding:
     return Finding("error", message, fix)

@@ -15,11 +15,11 @@ from tfbackend.diagnose import (
     check_tools,
     check_variables,
 )
-from tfbackend.diagnose.findings import Finding, Subject
-from tfbackend.errors import BackendError, nearest, raise_together
+from tfbackend.diagnose.findings import CheckContext, Finding
+from tfbackend.errors import BackendError, did_you_mean, raise_all
 from tfbackend.settings.model import Settings
 
-CHECKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
+CHECKS: dict[str, Callable[[CheckContext], Iterator[Finding]]] = {
     "bazel": check_tools.check_bazel,
     "python": check_tools.check_python,
     "tools": check_tools.check_tools,
@@ -44,18 +44,18 @@ def is_skipped(check: str, settings: Settings) -> bool:
     return any(name.lower() in (check, "all") for name in settings.skip_checks)
 
 
-def examine(subject: Subject) -> list[Finding]:
-    settings = subject.plan.facts.settings
+def examine(context: CheckContext) -> list[Finding]:
+    settings = context.plan.facts.settings
     known = [*CHECKS, LIBRARIES, IMPORT]
-    raise_together(
-        f"`skip_checks` has `{name}`, which is not a check. {nearest(name, known)}"
+    raise_all(
+        f"`skip_checks` has `{name}`, which is not a check. {did_you_mean(name, known)}"
         for name in sorted({name.lower() for name in settings.skip_checks} - {"all", *known})
     )
     findings = []
     for name, check in CHECKS.items():
         if is_skipped(name, settings):
             continue
-        found = [finding._replace(check=name) for finding in check(subject)]
+        found = [finding._replace(check=name) for finding in check(context)]
         troubles = [finding for finding in found if finding.level != "ok"]
         findings += troubles or found
     return findings
@@ -66,7 +66,7 @@ def enforce(findings: list[Finding]) -> None:
     for finding in findings:
         if finding.level == "warning":
             console.warn(f"{finding.message} {finding.fix}")
-    raise_together(_as_error(finding) for finding in findings if finding.level == "error")
+    raise_all(_as_error(finding) for finding in findings if finding.level == "error")
 
 
 def _as_error(finding: Finding) -> BackendError:

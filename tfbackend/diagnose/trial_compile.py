@@ -1,17 +1,29 @@
-"""Tiny real compiles, in the environment that actions will have. Successes are remembered."""
+"""Tiny real compiles with the build's own flags, in the environment that actions will have."""
 
 from __future__ import annotations
 
+import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import process
-from tfbackend.diagnose.findings import Subject
+from tfbackend.diagnose.findings import CheckContext
 from tfbackend.plan.environment import seen_by_actions
+from tfbackend.plan.model import Plan
 
 _TIMEOUT_SECONDS = 120
+_TAKES_A_WORD = re.compile(r"-(X\w+|mllvm|-param|[IBLDUxzu]|isystem|iquote|idirafter|include|imacros|-sysroot|target)")
+_SELF_CONTAINED = re.compile(
+    r"-(m(?!llvm)|O|std=|stdlib=)[^$]*"
+    r"|-(f[\w+-]+(=[\w,+-]+)?|pipe|pthread|-param \S+|Wa,[\w,=+-]+|Wl,-[\w,=-]+)"
+    r"|-(fuse-ld=|-ld-path=|-sysroot=|-gcc-toolchain=|-gcc-install-dir=|[IBL] ?|isystem ?)/[^$]*"
+)
+# These need a file or a symbol that follows in another flag, or that the trial program lacks.
+_NOT_ALONE = re.compile(
+    r"-Wl,(-[zTulL]|--?(rpath|rpath-link|version-script|soname|dynamic-list|whole-archive))|-fprofile-use"
+)
 
 
 class Program(NamedTuple):
@@ -24,11 +36,11 @@ class Program(NamedTuple):
 EMPTY = Program("empty.cc", "")
 
 
-def attempt(
-    subject: Subject, program: Program, command: Sequence[str], *, then_run_in: Mapping[str, str] | None = None
+def try_compile(
+    context: CheckContext, program: Program, command: Sequence[str], *, then_run_in: Mapping[str, str] | None = None
 ) -> process.Result:
     """Run `command` beside a source file. With `then_run_in`, run the `./trial` that it made in that environment."""
-    facts, toolchain = subject.plan.facts, subject.plan.toolchain
+    facts, toolchain = context.plan.facts, context.plan.toolchain
     environment = seen_by_actions(facts, toolchain)
     failures = []
 
@@ -38,16 +50,16 @@ def attempt(
             failures.append(result)
         return [result.stdout, result.stderr] if result.ok else None
 
-    contents = facts.host.contents
+    contents = facts.host.toolchain_hashes
     tools = (toolchain, contents.compiling, contents.linking, contents.others, facts.host.cuda)
-    answer = subject.probes.recall(("trial and its output", *tools, program, command, environment, then_run_in), ask)
+    answer = context.cache.get(("trial and its output", *tools, program, command, environment, then_run_in), ask)
     return failures[0] if failures else process.Result(0, *answer)
 
 
-def variables_lacking(subject: Subject, program: Program, command: Sequence[str]) -> list[str]:
+def missing_variables(context: CheckContext, program: Program, command: Sequence[str]) -> list[str]:
     """The few exported variables with which a command that fails for actions would work, if there are such."""
-    facts = subject.plan.facts
-    for_actions = seen_by_actions(facts, subject.plan.toolchain)
+    facts = context.plan.facts
+    for_actions = seen_by_actions(facts, context.plan.toolchain)
 
     def works_with(names: Sequence[str]) -> bool:
         return _run(program, command, for_actions | {name: facts.host.environ[name] for name in names}, None).ok
@@ -75,3 +87,38 @@ def _run(
         if result.ok and then_run_in is not None:
             return process.capture([folder / "trial"], env=then_run_in, timeout=_TIMEOUT_SECONDS)
         return result
+
+
+def cpp_flags(plan: Plan, *, for_tools: bool = False) -> list[str]:
+    tree = plan.facts.tree
+    # An older release, or another project, is held only to a dialect that it names itself.
+    predates_cpp_17 = (1,) <= tree.release < (2, 10)
+    dialect = ["-std=c++17"] if tree.project.has_configure and not predates_cpp_17 else []
+    return dialect + _given(plan, "copt", for_tools) + _given(plan, "cxxopt", for_tools)
+
+
+def c_flags(plan: Plan) -> list[str]:
+    flags = _given(plan, "copt", for_tools=False) + _given(plan, "conlyopt", for_tools=False)
+    return [flag for flag in flags if "++" not in flag]  # A dialect of C++ in --copt only draws a warning from GCC.
+
+
+def link_flags(plan: Plan) -> list[str]:
+    return _given(plan, "linkopt", for_tools=False)
+
+
+def _given(plan: Plan, option: str, for_tools: bool) -> list[str]:
+    opt_flags = () if for_tools else plan.facts.settings.opt_flags
+    kept = []
+    for words in _whole_flags(plan.options.values(f"host_{option}" if for_tools else option)):
+        flag = " ".join(words)
+        typed_for_the_compiler = words[0] in opt_flags and "/" not in flag  # So even an odd one is worth a try.
+        if typed_for_the_compiler or (_SELF_CONTAINED.fullmatch(flag) and not _NOT_ALONE.fullmatch(flag)):
+            kept += words
+    return kept
+
+
+def _whole_flags(words: Sequence[str]) -> Iterator[list[str]]:
+    """Each flag with the word that belongs to it, as in `-isystem a/b`."""
+    remaining = iter(words)
+    for word in remaining:
+        yield [word, next(remaining, "")] if _TAKES_A_WORD.fullmatch(word) else [word]

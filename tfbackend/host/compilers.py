@@ -1,4 +1,4 @@
-"""The C++ compilers that are installed."""
+"""Finds the installed C++ compilers, each with the assembler, linker and archiver that go with it."""
 
 from __future__ import annotations
 
@@ -7,21 +7,23 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.files import sha256, short_hash
-from tfbackend.host.binutils import BINUTILS, with_own_binutils
 from tfbackend.host.model import Compiler
-from tfbackend.host.programs import find_program, is_script, real_path
-from tfbackend.state.probes import Probes
+from tfbackend.host.programs import SYSTEM_PATH, find_program, in_folders, is_script, real_path
+from tfbackend.state.cache import Cache
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 _C_DRIVERS = {"clang++": "clang", "g++": "gcc", "c++": "cc"}
 _OFF_PATH = ("/usr/lib/llvm-*/bin/clang", "C:/Program Files/LLVM/bin/clang.exe")
 _NAME_OF_A_DRIVER = re.compile(r"(.*-)?(gcc|g\+\+|cc|c\+\+|clang|clang\+\+|clang-cl)(-[\d.]+)?(\.exe)?")
+BINUTILS = ("ld", "as", "ar")
+_PREFERRED_BY_BAZEL = ("ld.lld", "ld.gold")
 
 
 class Found(NamedTuple):
@@ -30,9 +32,9 @@ class Found(NamedTuple):
 
 
 class CompilerSearch:
-    def __init__(self, probes: Probes, cpu: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, cache: Cache, cpu: str, variables: Mapping[str, str]) -> None:
         """`variables` are those that the build sets for its actions. A wrapper may need them."""
-        self._probes = probes
+        self._cache = cache
         self._cpu = cpu
         self._variables = dict(variables)
 
@@ -77,12 +79,12 @@ class CompilerSearch:
                     names += sorted(filter(re.compile(r"(gcc|clang)-\d+").fullmatch, os.listdir(folder)))
             return list(dict.fromkeys(names)), folders
 
-        known: list[str] = self._probes.resting_on_files(("compilers", *folders), look)
+        known: list[str] = self._cache.get_until_files_change(("compilers", *folders), look)
         return known
 
     def _describe(self, path: str) -> Compiler | None:
         question = ("compiler and binutils", self._cpu, self._variables)
-        answer = self._probes.about_program(path, question, lambda: self._ask(path))
+        answer = self._cache.get_for_program(path, question, lambda: self._ask(path))
         if not answer:
             return None
         vendor, version, identity, native, helpers = answer
@@ -145,3 +147,22 @@ def _behind_launchers(name: str) -> str | None:
     """The first program of this name on PATH that is not a link to ccache or its like."""
     candidates = (shutil.which(name, path=folder) for folder in os.get_exec_path())
     return next((program for program in candidates if program and not _is_launcher(program)), None)
+
+
+def with_own_binutils(compiler: Compiler, named_by_it: Sequence[str]) -> Compiler:
+    """The compiler with the folders of its binutils. `named_by_it` are its answers to -print-prog-name."""
+    if compiler.is_the_systems or sys.platform != "linux":
+        return compiler
+    folders = {name: _own_folder(name, answer, compiler) for name, answer in zip(BINUTILS, named_by_it)}
+    own = tuple(dict.fromkeys(folder for folder in folders.values() if folder))
+    searched = [*own, os.path.dirname(compiler.path)]
+    lacking = [name for name in _PREFERRED_BY_BAZEL if folders["ld"] and not in_folders(name, searched)]
+    return compiler._replace(binutils=own, missing_linkers=tuple(lacking))
+
+
+def _own_folder(name: str, answer: str, compiler: Compiler) -> str | None:
+    """The folder of the program that the compiler names, or has beside it, or would find on this shell's PATH."""
+    is_named = os.path.isabs(answer) and os.path.basename(answer) == name
+    candidates = [answer if is_named else None, in_folders(name, [os.path.dirname(compiler.path)]), shutil.which(name)]
+    folders = (real_path(os.path.dirname(program)) for program in candidates if program)
+    return next((folder for folder in folders if folder not in SYSTEM_PATH), None)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
-from tfbackend.host import compilers, python, resources, tools
+from tfbackend.host import compilers, gpus, programs, python, resources, windows
 from tfbackend.host.model import Host
 from tfbackend.settings.model import Settings
+from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State
-from tfbackend.state.probes import Probes
 from tfbackend.systems import this_architecture, this_system
 
 DEFAULT_ROCM = Path("/opt/rocm")
@@ -28,17 +28,19 @@ class Needs(NamedTuple):
 
 
 def detect_host(
-    settings: Settings, root: Path, state: State, probes: Probes, needs: Needs, environ: Mapping[str, str]
+    settings: Settings, root: Path, state: State, cache: Cache, needs: Needs, environ: Mapping[str, str]
 ) -> Host:
     cpu = resources.cpu_description()
     if settings.python:
         interpreter = python.named_python(settings.python, root, needs.packages)
     else:
         interpreter = python.running_python()
-    named = tools.find_named(settings.tools, root, state)
-    folders = tools.locate_needed(needs.programs, root, state, interpreter.executable)
-    folders |= {name: tools.folder_for_named(named[name], state) if name in named else None for name in settings.tools}
-    search = compilers.CompilerSearch(probes, cpu, needs.variables)
+    named = programs.find_named(settings.tools, root, state)
+    folders = programs.locate_needed(needs.programs, root, state, interpreter.executable)
+    folders |= {
+        name: programs.folder_for_named(named[name], state) if name in named else None for name in settings.tools
+    }
+    search = compilers.CompilerSearch(cache, cpu, needs.variables)
     found = search.named(needs.compiler, root) if needs.compiler else search.installed()
     host = Host(
         system=this_system(),
@@ -48,7 +50,7 @@ def detect_host(
         memory=resources.usable_memory(),
         cpu=cpu,
         compilers=found.compilers,
-        compiler_complaint=found.complaint,
+        compiler_error=found.complaint,
         tool_folders=folders,
         named_tools=named,
         certificates=_certificates(settings.ca_certificates) if settings.ca_certificates else "",
@@ -60,8 +62,6 @@ def detect_host(
 
 
 def _with_gpus(host: Host, settings: Settings) -> Host:
-    from tfbackend.host import gpus
-
     if settings.cuda:
         host = host._replace(cuda=gpus.cuda_toolkit(settings.cuda_path, settings.cuda_version))
     if settings.cuda and not settings.compute_capabilities:
@@ -72,8 +72,6 @@ def _with_gpus(host: Host, settings: Settings) -> Host:
 
 
 def _with_windows(host: Host) -> Host:
-    from tfbackend.host import windows
-
     found = windows.detect_windows()
     usable = [compiler for compiler in host.compilers if compiler.vendor == "clang"]
     if found.visual_cpp:

@@ -15,11 +15,11 @@ _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"
 
 
 class SystemLibraries:
-    """Finds libraries as the loader would, and in `more_folders`. None counts that is inside `passing_folders`."""
+    """Finds libraries as the loader would, and in `more_folders`. None counts that is inside `temporary_folders`."""
 
-    def __init__(self, more_folders: Sequence[Path], passing_folders: Sequence[Path]) -> None:
+    def __init__(self, more_folders: Sequence[Path], temporary_folders: Sequence[Path]) -> None:
         self._more_folders = more_folders
-        self._passing_folders = {folder.resolve() for folder in passing_folders}
+        self._temporary_folders = {folder.resolve() for folder in temporary_folders}
 
     def find(self, name: str, binary: Binary) -> Path | None:
         """The file that the loader would take for a library that `binary` needs."""
@@ -29,7 +29,7 @@ class SystemLibraries:
         return next((path for path in candidates if self._serves(path, binary)), None)
 
     def _serves(self, path: Path, binary: Binary) -> bool:
-        if not path.is_absolute() or not self._passing_folders.isdisjoint(path.resolve().parents):
+        if not path.is_absolute() or not self._temporary_folders.isdisjoint(path.resolve().parents):
             return False
         library = read_binary(path)
         return library is not None and library.machine == binary.machine

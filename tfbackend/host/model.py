@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tfbackend.versions import Numbers, dotted
 
 
-class Equipped(NamedTuple):
+class PythonWithBuildPackages(NamedTuple):
     """An interpreter with the packages that a build imports."""
 
     executable: str
@@ -22,7 +22,7 @@ class Python(NamedTuple):
     version: Numbers  # Major and minor.
     abi_flags: str = ""
     # Set where the user named an interpreter that has the packages a build imports, and so is used as it is.
-    equipped: Equipped | None = None
+    with_build_packages: PythonWithBuildPackages | None = None
 
     @property
     def tag(self) -> str:
@@ -50,7 +50,7 @@ class Compiler(NamedTuple):
     linker: str = ""  # The lld that belongs to a Clang.
     is_link: bool = False  # Its path is a link, and what it leads to acts on that name.
     binutils: tuple[str, ...] = ()  # The folders of its own assembler, linker and archiver, if it has any.
-    lacking_linkers: tuple[str, ...] = ()  # Those that Bazel prefers, and would take from the system.
+    missing_linkers: tuple[str, ...] = ()  # Those that Bazel prefers, and would take from the system.
 
     def __str__(self) -> str:
         return f"{self.vendor} {dotted(self.version)} at {self.path}"
@@ -77,7 +77,7 @@ class Windows(NamedTuple):
     long_paths: bool = True
 
 
-class Contents(NamedTuple):
+class ToolchainHashes(NamedTuple):
     """Hashes of what the chosen toolchain is made of."""
 
     compiling: str = ""
@@ -86,7 +86,7 @@ class Contents(NamedTuple):
     standard_headers: tuple[str, ...] = ()  # Those that `compiling` covers.
 
 
-class Limits(NamedTuple):
+class ToolchainGaps(NamedTuple):
     """What the chosen toolchain turned out not to do when it was tried."""
 
     instruction_sets: tuple[str, ...] = ()  # Those of XNNPACK that the compiler or its assembler lacks.
@@ -101,14 +101,14 @@ class Host(NamedTuple):
     memory: int  # MB that a build may count on.
     cpu: str = ""  # Its model and features.
     compilers: tuple[Compiler, ...] = ()  # The one that the settings name, or else all, with the default names first.
-    compiler_complaint: str = ""  # Why the compiler that was named cannot be used.
+    compiler_error: str = ""  # Why the compiler that was named cannot be used.
     gpus: tuple[int, ...] = ()  # NVIDIA compute capabilities.
     amd_gpus: tuple[str, ...] = ()
     cuda: CudaToolkit | None = None
     tool_folders: Mapping[str, str | None] = MappingProxyType({})  # For tools outside the system's folders.
     named_tools: Mapping[str, str] = MappingProxyType({})  # The program for each of `tools`.
-    contents: Contents = Contents()
-    limits: Limits = Limits()
+    toolchain_hashes: ToolchainHashes = ToolchainHashes()
+    toolchain_gaps: ToolchainGaps = ToolchainGaps()
     windows: Windows | None = None
     certificates: str = ""  # A hash of `ca_certificates`.
     environ: Mapping[str, str] = MappingProxyType({})

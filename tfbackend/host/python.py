@@ -9,9 +9,11 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from tfbackend import process
 from tfbackend.errors import BackendError
-from tfbackend.host.model import Equipped, Python
+from tfbackend.host.model import Python, PythonWithBuildPackages
 from tfbackend.host.programs import find_program, real_path
 from tfbackend.versions import dotted
 
@@ -36,8 +38,6 @@ def running_python() -> Python:
 
 def named_python(name: str, root: Path, packages: Sequence[str]) -> Python:
     """The interpreter that `python` names. `packages` are what the build would import from it."""
-    from packaging.requirements import Requirement
-
     wanted = list(map(Requirement, packages))
     modules = [each.name for each in wanted]
     program = find_program(name, root) or find_program(f"python{name}", root)
@@ -50,10 +50,12 @@ def named_python(name: str, root: Path, packages: Sequence[str]) -> Python:
             "Give the name or the path of one, or unset PYTHON_BIN_PATH if the value came from there.",
         ) from None
     has_packages = versions and all(each.specifier.contains(versions[each.name], prereleases=True) for each in wanted)
-    equipped = None
+    with_build_packages = None
     if has_packages:
-        equipped = Equipped(Path(own).as_posix(), Path(site).as_posix(), versions.get("numpy", ""))
-    return Python(_outside_venv(base, tuple(version)), tuple(version), flags, equipped)
+        with_build_packages = PythonWithBuildPackages(
+            Path(own).as_posix(), Path(site).as_posix(), versions.get("numpy", "")
+        )
+    return Python(_outside_venv(base, tuple(version)), tuple(version), flags, with_build_packages)
 
 
 def _outside_venv(executable: str, version: tuple[int, ...]) -> str:

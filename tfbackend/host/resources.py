@@ -11,6 +11,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 _KB, _MB, _GB = 1 << 10, 1 << 20, 1 << 30
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
@@ -53,8 +55,6 @@ def _total_and_available() -> tuple[int, int]:
         kilobytes = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text("ascii").splitlines())
         available = kilobytes.get("MemAvailable:", kilobytes["MemFree:"])
         return int(kilobytes["MemTotal:"]) * _KB, int(available) * _KB
-    import psutil
-
     machine = psutil.virtual_memory()
     return machine.total, machine.available
 

@@ -6,6 +6,8 @@ import contextlib
 import os
 import re
 
+import psutil
+
 _FRONTENDS_FOLDER = re.compile(r"[/\\]((pip-)?build-env-\w+|builds-v\d+[/\\]\.tmp\w+)([/\\]|$)")
 
 
@@ -29,8 +31,6 @@ def _was_replaced(python_path: str | None) -> bool:
 
 def _frontends_own(name: str) -> str:
     """A variable as the frontend was started with it."""
-    import psutil
-
     with contextlib.suppress(psutil.Error):
         return psutil.Process(os.getppid()).environ().get(name, "")
     return ""

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from tfbackend import process
 from tfbackend.files import sha256, short_hash
 from tfbackend.host.model import Compiler
-from tfbackend.host.tools import in_folders
-from tfbackend.state.probes import Probes
+from tfbackend.host.programs import in_folders
+from tfbackend.state.cache import Cache
 
 # Whatever these include is covered too. None belongs to a package that a build could do without.
 _HEADERS = """
@@ -46,10 +46,10 @@ class ToolchainFiles(NamedTuple):
     headers: list[str]
 
 
-def survey(compiler: Compiler, flags: Sequence[str], environment: Mapping[str, str], probes: Probes) -> ToolchainFiles:
+def survey(compiler: Compiler, flags: Sequence[str], environment: Mapping[str, str], cache: Cache) -> ToolchainFiles:
     """The toolchain as an action with these flags and this environment finds it."""
     question = ("toolchain", compiler.path, compiler.identity, list(flags), dict(environment))
-    return ToolchainFiles(*probes.resting_on_files(question, lambda: _Survey(compiler, flags, environment).run()))
+    return ToolchainFiles(*cache.get_until_files_change(question, lambda: _Survey(compiler, flags, environment).run()))
 
 
 class _Survey:

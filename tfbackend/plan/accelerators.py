@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfbackend.errors import BackendError
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import Option, action_env, config, repo_env
-from tfbackend.plan.toolchain import Toolchain
 
 
 def accelerator_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:

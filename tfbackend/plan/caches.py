@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend.files import short_hash
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts
 from tfbackend.plan.options import Option
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
@@ -32,8 +32,8 @@ def output_base(facts: Facts) -> Path | None:
     tree = facts.tree
     if is_given_at_startup(facts, "output_base") or is_given_at_startup(facts, "output_user_root"):
         return None
-    if tree.frozen:  # An sdist is unpacked somewhere new each time, so it goes by its name.
-        label, key = "sdist", short_hash(f"sdist {tree.frozen.name}")[:8]
+    if tree.sdist_identity:  # An sdist is unpacked somewhere new each time, so it goes by its name.
+        label, key = "sdist", short_hash(f"sdist {tree.sdist_identity.name}")[:8]
     else:
         label, key = re.sub(r"[^A-Za-z0-9]", "", tree.root.name)[:20], short_hash(tree.root)[:8]
     name = key if facts.host.system == "windows" else f"{label}-{key}"  # MSVC needs short paths.
@@ -44,10 +44,10 @@ def cache_options(facts: Facts) -> Iterator[Option]:
     settings, state = facts.settings, facts.state
     if base := output_base(facts):
         yield Option(f"--output_base={base.as_posix()}", "state_dir", "startup")
-    away_from_home = settings.state_dir or state.is_makeshift or facts.host.system == "windows"
+    away_from_home = settings.state_dir or state.is_fallback or facts.host.system == "windows"
     if away_from_home and not is_given_at_startup(facts, "output_user_root"):
         yield Option(f"--output_user_root={state.unpacked_bazels.as_posix()}", "state_dir", "startup")
-    if facts.tree.frozen:
+    if facts.tree.sdist_identity:
         yield Option(f"--max_idle_secs={_SDIST_IDLE_SECONDS}", "the sdist is about to be deleted", "startup")
     if folder := disk_cache(settings, state):
         yield Option(f"--disk_cache={folder.as_posix()}", "disk_cache")

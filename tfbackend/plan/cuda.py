@@ -14,10 +14,8 @@ from tfbackend.plan.cuda_versions import (
     exact_version,
     version_configs,
 )
-from tfbackend.plan.effective import EffectiveOptions
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.options import Option, action_env, config, repo_env
-from tfbackend.plan.toolchain import Toolchain
+from tfbackend.plan.model import Facts, Toolchain
+from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, repo_env
 from tfbackend.settings.configure_variables import VARIABLES
 from tfbackend.settings.kinds import Capability
 from tfbackend.settings.origins import Source

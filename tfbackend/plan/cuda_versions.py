@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tfbackend.errors import BackendError
 from tfbackend.plan import cuda_tables
-from tfbackend.plan.effective import EffectiveOptions
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts
+from tfbackend.plan.options import EffectiveOptions
 from tfbackend.settings import kinds
 from tfbackend.settings.kinds import Capability
 from tfbackend.tree.releases import tested_configuration
@@ -13,7 +13,7 @@ from tfbackend.versions import Numbers, dotted, numbers
 
 _VERSION = "HERMETIC_CUDA_VERSION"
 # Left unset, the tree would fall back to 3.5 alone, which CUDA 12 no longer compiles.
-_LAST_RESORT = "3.5,7.0,7.5"
+_FALLBACK_CAPABILITIES = "3.5,7.0,7.5"
 
 
 def cuda_variables(facts: Facts, *configs: str) -> dict[str, str]:
@@ -36,7 +36,7 @@ def version_configs(facts: Facts, cuda: Numbers) -> list[str]:
 
 def exact_version(facts: Facts, library: str, given: str) -> Numbers:
     """What a version such as 12.6 means to a tree that downloads: the newest of that series that it lists."""
-    listed, series = facts.tree.downloadable, numbers(given)
+    listed, series = facts.tree.cuda_downloads, numbers(given)
     if not facts.tree.features.hermetic_cuda:
         return series
     return listed.newest_of(library, series) or cuda_tables.last_of_series(library, series)
@@ -54,7 +54,7 @@ def choose_version(facts: Facts) -> Numbers:
     if toolkit and settings.cuda_path:
         return _version_for_toolkit(facts, toolkit.version[:2], default)
     if hermetic and default and not _user_chose_version(facts):
-        return _able_version(facts, default)
+        return _capable_version(facts, default)
     return default
 
 
@@ -62,13 +62,13 @@ def _version_for_toolkit(facts: Facts, series: Numbers, default: Numbers) -> Num
     """A toolkit tells only its series, so the oldest of that series is all that the wheel can require."""
     if default[:2] == series:
         return default
-    listed = facts.tree.downloadable.versions.get("CUDA", [])
+    listed = facts.tree.cuda_downloads.versions.get("CUDA", [])
     return next((version for version in listed if version[:2] == series), (*series, 0))
 
 
-def _able_version(facts: Facts, default: Numbers) -> Numbers:
+def _capable_version(facts: Facts, default: Numbers) -> Numbers:
     """The default if it serves the GPUs, or else the listed version that does and is nearest to it."""
-    gpus, listed = [each.number for each in _wanted_capabilities(facts)], facts.tree.downloadable
+    gpus, listed = [each.number for each in _wanted_capabilities(facts)], facts.tree.cuda_downloads
 
     def serves(version: Numbers) -> bool:
         return all(cuda_tables.compiles_for(version, gpu) for gpu in gpus)
@@ -76,9 +76,9 @@ def _able_version(facts: Facts, default: Numbers) -> Numbers:
     if serves(default):
         return default
     known = list(listed.versions.get("CUDA", []))
-    first_able = max(map(cuda_tables.first_cuda, gpus))
-    if not listed.is_complete and first_able > default:  # The real list goes on to newer ones, but not to older.
-        known.append(cuda_tables.last_of_series("CUDA", first_able))
+    oldest_capable = max(map(cuda_tables.first_cuda, gpus))
+    if not listed.is_complete and oldest_capable > default:  # The real list goes on to newer ones, but not to older.
+        known.append(cuda_tables.last_of_series("CUDA", oldest_capable))
     able = sorted(filter(serves, known))
     if newer := [version for version in able if version > default]:
         return newer[0]
@@ -87,7 +87,7 @@ def _able_version(facts: Facts, default: Numbers) -> Numbers:
 
 def companion_version(facts: Facts, variable: str, oldest: Numbers) -> Numbers:
     """The oldest listed version of a library that is new enough for this CUDA, or failing that the best there is."""
-    listed = facts.tree.downloadable
+    listed = facts.tree.cuda_downloads
     versions = listed.versions.get(variable.removeprefix("HERMETIC_").removesuffix("_VERSION"), [])
     best = versions[-1] if versions and listed.is_complete else oldest
     return next((version for version in versions if version >= oldest), best)
@@ -98,7 +98,11 @@ def choose_capabilities(facts: Facts, cuda: Numbers) -> tuple[Capability, ...]:
     if wanted := _wanted_capabilities(facts):
         return wanted
     seen = cuda_variables(facts, *version_configs(facts, cuda))
-    listed = seen.get("HERMETIC_CUDA_COMPUTE_CAPABILITIES") or seen.get("TF_CUDA_COMPUTE_CAPABILITIES") or _LAST_RESORT
+    listed = (
+        seen.get("HERMETIC_CUDA_COMPUTE_CAPABILITIES")
+        or seen.get("TF_CUDA_COMPUTE_CAPABILITIES")
+        or _FALLBACK_CAPABILITIES
+    )
     try:
         defaults = kinds.capabilities(listed)
     except ValueError as error:

@@ -9,8 +9,7 @@ from pathlib import Path
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FILE, short_hash
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.files import PlannedFile
+from tfbackend.plan.model import Facts, PlannedFile
 from tfbackend.plan.options import Option, repo_env
 from tfbackend.secrets import without_login
 from tfbackend.state.bundle import Bundle, offline_bundle

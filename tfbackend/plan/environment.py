@@ -9,15 +9,13 @@ from collections.abc import Iterator, Mapping
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Windows
-from tfbackend.host.tools import SYSTEM_PATH
+from tfbackend.host.programs import SYSTEM_PATH
 from tfbackend.plan import cuda, remote
 from tfbackend.plan.caches import output_base
-from tfbackend.plan.effective import EffectiveOptions
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.options import Option, action_env, repo_env, users_own
-from tfbackend.plan.passed import OPTION_FOR, as_users, flag_options, include_folders
+from tfbackend.plan.model import Facts, Toolchain
+from tfbackend.plan.options import EffectiveOptions, Option, action_env, repo_env, user_options
+from tfbackend.plan.passthrough import OPTION_FOR, flag_options, include_folders, without_frontend_additions
 from tfbackend.plan.python import build_python
-from tfbackend.plan.toolchain import Toolchain
 from tfbackend.process import without_frontend
 from tfbackend.secrets import is_secret_variable
 from tfbackend.settings.configure_variables import ALL_VARIABLES
@@ -52,14 +50,14 @@ def environment_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
         folders = action_path(facts, toolchain)
         kept = facts.state.tools.as_posix()
         variables["PATH"] = ":".join(f"../../{TOOLS_LINK}" if folder == kept else folder for folder in folders)
-    passed = facts.passed
+    passed = facts.passthrough
     for name, value in variables.items():
         yield from for_all_actions(facts.bazel, name, value, "env" if name in passed else _SAME_KEYS)
 
 
-def passed_options(facts: Facts) -> Iterator[Option]:
+def passthrough_options(facts: Facts) -> Iterator[Option]:
     """What `env` adds besides the actions' variables: compiler flags, and the variables for repository rules."""
-    passed = facts.passed
+    passed = facts.passthrough
     yield from flag_options(passed)
     for_rules = {name: value for name, value in passed.items() if name not in OPTION_FOR and name != "PATH"}
     # Bazel refuses a header outside the checkout unless the compiler searched its folder when Bazel examined it.
@@ -75,7 +73,7 @@ def reaches_tools_by_link(facts: Facts) -> bool:
     kept = {name for name, folder in facts.host.tool_folders.items() if folder == facts.state.tools.as_posix()}
     if not kept or not kept <= _RUN_FROM_THE_EXECUTION_ROOT or output_base(facts) is None:
         return False
-    return facts.requested().values("spawn_strategy")[-1:] in (["local"], ["standalone"])
+    return facts.requested().last("spawn_strategy") in ("local", "standalone")
 
 
 def for_all_actions(bazel: BazelFeatures, name: str, value: str, reason: str) -> Iterator[Option]:
@@ -107,13 +105,13 @@ def action_variables(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
     variables = {"PATH": host.path_separator.join(action_path(facts, toolchain))}
     if host.environ.get("LD_LIBRARY_PATH") and _needs_library_path(facts, toolchain):
         variables["LD_LIBRARY_PATH"] = host.environ["LD_LIBRARY_PATH"]
-    return variables | {name: value for name, value in facts.passed.items() if name not in ("PATH", *OPTION_FOR)}
+    return variables | {name: value for name, value in facts.passthrough.items() if name not in ("PATH", *OPTION_FOR)}
 
 
 def seen_by_actions(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
     """The environment that an action ends up with, once every rc file has had its say."""
     ours = [action_env(name, value, "") for name, value in action_variables(facts, toolchain).items()]
-    own = users_own(facts.settings)
+    own = user_options(facts.settings)
     in_order = [*(option for option in own if not option.raw), *ours, *(option for option in own if option.raw)]
     seen = EffectiveOptions.of(facts.tree, facts.host.system, in_order).action_variables(facts.host.environ)
     return {"PATH": ""} | seen
@@ -126,7 +124,7 @@ def action_path(facts: Facts, toolchain: Toolchain) -> list[str]:
     if facts.tree.features.host_python:
         folders.append(python_folder)
     folders += [host.tool_folders.get(name) for name in facts.settings.tools]
-    folders += facts.passed.get("PATH", "").split(host.path_separator)
+    folders += facts.passthrough.get("PATH", "").split(host.path_separator)
     if compiler:
         folders += compiler.binutils
     if host.system == "windows":
@@ -161,7 +159,7 @@ def client_environment(facts: Facts, toolchain: Toolchain, effective: EffectiveO
     if facts.tree.features.hermetic_python:
         environ = _for_hermetic_pip(environ, facts.settings.download_mirror)
     for name in effective.inherited_names & host.environ.keys():
-        environ[name] = as_users(name, host.environ[name], host.path_separator)
+        environ[name] = without_frontend_additions(name, host.environ[name], host.path_separator)
     for_actions = action_variables(facts, toolchain)
     if facts.bazel.has_host_action_env:
         # The user's folders are for Bazel's own launcher. Repository rules see only the actions' PATH.

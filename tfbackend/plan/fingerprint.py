@@ -7,26 +7,19 @@ from collections.abc import Iterable, Iterator
 
 from tfbackend.errors import BackendError
 from tfbackend.files import short_hash
-from tfbackend.plan.crosstool import target_architecture
-from tfbackend.plan.effective import EffectiveOptions
 from tfbackend.plan.environment import for_all_actions
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.options import Option, options, repo_env
-from tfbackend.plan.toolchain import Toolchain
+from tfbackend.plan.model import Facts, Toolchain
+from tfbackend.plan.options import EffectiveOptions, Option, options, repo_env
+from tfbackend.plan.toolchain import target_architecture
 from tfbackend.settings.model import Settings
 
 _FOR_THE_WHEELS_COMPILES = ("--copt=", "--cxxopt=", "--conlyopt=", "--per_file_copt=")
 _AGAINST_NATIVE = {"repair": "is not portable", "remote_executor": "would be compiled for the workers' CPUs"}
 
 
-def is_native(effective: EffectiveOptions) -> bool:
-    """Whether the result may use instructions that only this CPU has."""
-    return any(re.search(r"-m(arch|cpu)=native\b", flag) for flag in effective.flags)
-
-
 def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> Iterator[Option]:
     """The options that label this toolchain and CPU. `effective` are all the others."""
-    if is_native(effective):
+    if effective.is_native:
         _refuse_native_elsewhere(facts.settings)
         if target_architecture(facts) != facts.host.architecture:
             raise BackendError(
@@ -40,14 +33,16 @@ def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: Effective
     )
     if compiler and facts.host.system != "windows":
         # Bazel does not relink for a changed environment alone. The driver ignores this flag when it links.
-        label = f"-DTFBACKEND_TOOLCHAIN={short_hash(fingerprint, facts.host.contents.linking)}"
+        label = f"-DTFBACKEND_TOOLCHAIN={short_hash(fingerprint, facts.host.toolchain_hashes.linking)}"
         yield from options("compiler", f"--linkopt={label}", f"--host_linkopt={label}")
     yield from _cpu_label(facts, toolchain, effective)
     # Bazel examines the compiler again only when a variable that it watches changes. This one is only a label.
-    examined = [compiler.identity if compiler else None, facts.host.contents.compiling]
+    examined = [compiler.identity if compiler else None, facts.host.toolchain_hashes.compiling]
     if compiler and not compiler.is_the_systems:
-        examined += [facts.host.contents.linking, *compiler.binutils]
-    searched_by = {"CPATH", "C_INCLUDE_PATH", *facts.passed} - {"PATH"}  # A wrapper may add folders for any of these.
+        examined += [facts.host.toolchain_hashes.linking, *compiler.binutils]
+    searched_by = {"CPATH", "C_INCLUDE_PATH", *facts.passthrough} - {
+        "PATH"
+    }  # A wrapper may add folders for any of these.
     examined += [f"{name}={value}" for name, value in effective.variables.items() if name in searched_by]
     yield repo_env("ABI_VERSION", short_hash(*examined), "compiler")
 
@@ -55,13 +50,13 @@ def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: Effective
 def _fingerprint(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions) -> str:
     """A hash of what shapes every action, the build's own tools included."""
     local_cuda = None if facts.tree.features.hermetic_cuda else facts.host.cuda
-    equipped = facts.host.python.equipped
+    with_build_packages = facts.host.python.with_build_packages
     parts = [
         toolchain.compiler.identity if toolchain.compiler else None,
         local_cuda.version if local_cuda else None,
-        facts.host.contents.compiling,
-        facts.host.contents.others,
-        equipped.numpy if equipped else None,
+        facts.host.toolchain_hashes.compiling,
+        facts.host.toolchain_hashes.others,
+        with_build_packages.numpy if with_build_packages else None,
     ]
     if toolchain.crosstool and facts.settings.compiler:  # Such a toolchain is most often a wrapper around CC.
         parts += [compiler.identity for compiler in facts.host.compilers[:1]]

@@ -1,16 +1,69 @@
-"""The plan: everything that a build will be told."""
+"""The facts that a plan is made from, and the plan itself."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend.plan.effective import EffectiveOptions
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.files import PlacedRc, PlannedFile
-from tfbackend.plan.fingerprint import is_native
-from tfbackend.plan.toolchain import Toolchain
-from tfbackend.tree.frozen import Identity
+from tfbackend.bazel.features import BazelFeatures
+from tfbackend.host.model import Compiler, Host
+from tfbackend.plan.options import EffectiveOptions
+from tfbackend.plan.passthrough import passthrough_variables
+from tfbackend.settings.kinds import Capability
+from tfbackend.settings.model import Settings
+from tfbackend.state.layout import State
+from tfbackend.tree.identity import Identity
+from tfbackend.tree.model import Tree
+from tfbackend.tree.recipe import Recipe
+from tfbackend.versions import Numbers
+
+
+class Facts(NamedTuple):
+    settings: Settings
+    tree: Tree
+    host: Host
+    state: State
+    bazel: BazelFeatures
+    recipe: Recipe | None  # The tree's own, unless `target` names another.
+    today: str  # YYYYMMDD.
+
+    def requested(self, *configs: str) -> EffectiveOptions:
+        return EffectiveOptions.requested(self.settings, self.tree, self.host.system, *configs)
+
+    @property
+    def passthrough(self) -> dict[str, str]:
+        """The variables that `env` lets in."""
+        return passthrough_variables(self.settings, self.host.environ, self.host.path_separator)
+
+
+class Toolchain(NamedTuple):
+    hermetic: bool
+    compiler: Compiler | None  # None where it is hermetic or a custom crosstool's, or where none is installed.
+    gpu_compiler: str | None = None  # "clang" or "nvcc".
+    cuda_version: Numbers = ()
+    capabilities: tuple[Capability, ...] = ()
+    crosstool: str | None = None  # The label of a custom one.
+
+    def __str__(self) -> str:
+        if self.crosstool:
+            return f"that of the crosstool {self.crosstool}"
+        return "hermetic" if self.hermetic else str(self.compiler or "none")
+
+    @property
+    def host_is_clang(self) -> bool:
+        return self.hermetic or (self.compiler is not None and self.compiler.vendor == "clang")
+
+
+class PlannedFile(NamedTuple):
+    path: Path
+    text: str
+    mode: int | None = None
+
+
+class PlacedRc(NamedTuple):
+    path: Path
+    text: str
+    startup: tuple[str, ...]  # For the command line: which rc files Bazel is to read.
 
 
 class Plan(NamedTuple):
@@ -37,4 +90,4 @@ class Plan(NamedTuple):
 
     @property
     def native(self) -> bool:
-        return is_native(self.options)
+        return self.options.is_native

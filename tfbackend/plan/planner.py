@@ -5,29 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from tfbackend.bazel.features import BazelFeatures
-from tfbackend.errors import BackendError, raise_together
+from tfbackend.errors import BackendError, raise_all
 from tfbackend.plan.accelerators import accelerator_options
 from tfbackend.plan.caches import cache_options, disk_cache, output_base
-from tfbackend.plan.compiler import compiler_options, linker_options, starter_script
-from tfbackend.plan.crosstool import crosstool_options, target_architecture
 from tfbackend.plan.cuda import cuda_choices, cuda_options
 from tfbackend.plan.downloads import download_options, downloader_rules
-from tfbackend.plan.effective import EffectiveOptions
-from tfbackend.plan.environment import client_environment, environment_options, exported_options, passed_options
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.files import place_rc
+from tfbackend.plan.environment import client_environment, environment_options, exported_options, passthrough_options
 from tfbackend.plan.fingerprint import fingerprint_options
-from tfbackend.plan.identity import expected_identity, identity_options
-from tfbackend.plan.model import Plan
-from tfbackend.plan.options import Option, render, users_own
-from tfbackend.plan.ordering import in_order, missing_configs
+from tfbackend.plan.model import Facts, Plan, Toolchain
+from tfbackend.plan.naming import expected_identity, identity_options
+from tfbackend.plan.options import EffectiveOptions, Option, user_options
 from tfbackend.plan.platforms import platform_options, wheel_tag
 from tfbackend.plan.python import python_options
+from tfbackend.plan.rc import in_order, missing_configs, place_rc, render
 from tfbackend.plan.remote import credential_helper, remote_options
 from tfbackend.plan.resources import job_count, resource_options
-from tfbackend.plan.rule_path import rule_path_options, stand_ins
+from tfbackend.plan.shims import shim_options, shims
 from tfbackend.plan.switches import switch_options
-from tfbackend.plan.toolchain import Toolchain, choose_toolchain
+from tfbackend.plan.toolchain import (
+    choose_toolchain,
+    compiler_options,
+    compiler_wrapper,
+    crosstool_options,
+    linker_options,
+    target_architecture,
+)
 from tfbackend.plan.xla import xla_options
 from tfbackend.secrets import holds_secret
 
@@ -38,8 +40,8 @@ def make_plan(facts: Facts) -> Plan:
     chosen = _for_this_bazel(in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
     rc_text = render(chosen)
     effective = EffectiveOptions.of(tree, host.system, chosen)
-    helpers = [downloader_rules(facts), credential_helper(facts), starter_script(facts, toolchain.compiler)]
-    helpers += stand_ins(facts, toolchain)
+    helpers = [downloader_rules(facts), credential_helper(facts), compiler_wrapper(facts, toolchain.compiler)]
+    helpers += shims(facts, toolchain)
     return Plan(
         facts=facts,
         toolchain=toolchain,
@@ -82,14 +84,14 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(remote_options(facts))
     add(download_options(facts))
     add(xla_options(facts, toolchain))
-    own = users_own(facts.settings)
+    own = user_options(facts.settings)
     add(exported_options(facts, toolchain))
     add(environment_options(facts, toolchain))
-    add(passed_options(facts))
+    add(passthrough_options(facts))
     so_far = EffectiveOptions.of(facts.tree, facts.host.system, chosen + own)
-    add(rule_path_options(facts, toolchain))
+    add(shim_options(facts, toolchain))
     add(fingerprint_options(facts, toolchain, so_far))
-    raise_together([*mistakes, *missing_configs(facts.tree, chosen + own), *_secrets_among(chosen)])
+    raise_all([*mistakes, *missing_configs(facts.tree, chosen + own), *_secrets_among(chosen)])
     return chosen + own
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfbackend.host.model import Python, Windows
-from tfbackend.plan.crosstool import target_architecture
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import Option, action_env, config, for_both_compiles, options, repo_env
-from tfbackend.plan.toolchain import Toolchain
+from tfbackend.plan.toolchain import target_architecture
 from tfbackend.settings.model import Settings
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfbackend.files import short_hash
 from tfbackend.host.model import Python
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts
 from tfbackend.plan.options import Option, action_env, repo_env
 from tfbackend.tree.model import Tree
 from tfbackend.versions import dotted
@@ -44,7 +44,7 @@ def python_options(facts: Facts) -> Iterator[Option]:
 def build_venv(facts: Facts) -> Path | None:
     """The virtual environment for a tree that imports numpy from the host. It outlives every frontend's."""
     python = facts.host.python
-    if not facts.tree.features.host_python or python.equipped:
+    if not facts.tree.features.host_python or python.with_build_packages:
         return None
     return facts.state.pythons / f"{python.abi}-{short_hash(python.executable, *facts.tree.build_packages)}"
 
@@ -52,8 +52,8 @@ def build_venv(facts: Facts) -> Path | None:
 def build_python(facts: Facts) -> BuildPython:
     """The interpreter that the build runs."""
     python, venv = facts.host.python, build_venv(facts)
-    if python.equipped:
-        return BuildPython(python.equipped.executable, python.equipped.site_packages)
+    if python.with_build_packages:
+        return BuildPython(python.with_build_packages.executable, python.with_build_packages.site_packages)
     if venv is None:
         return BuildPython(python.executable, None)
     if facts.host.system == "windows":
@@ -70,7 +70,7 @@ def hermetic_name(tree: Tree, python: Python) -> str:
 
 def pins_lock(tree: Tree) -> bool:
     """Whether we name the lock file outright, the one switch that stops the WORKSPACE installing wheels from dist/."""
-    return tree.wheel_feed is not None and tree.features.takes_lock_override
+    return tree.local_wheel_folder is not None and tree.features.takes_lock_override
 
 
 def _hermetic_options(tree: Tree, python: Python) -> Iterator[Option]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
 from tfbackend.errors import BackendError
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.files import PlannedFile
+from tfbackend.plan.model import Facts, PlannedFile
 from tfbackend.plan.options import Option, options
 from tfbackend.secrets import login_in, without_login
 from tfbackend.settings.model import Settings
@@ -59,8 +59,6 @@ def credentials(settings: Settings) -> str | None:
     """The JSON that Bazel's credential helper prints: the headers for the remote service, if there are any."""
     if not services(settings):
         return None
-    import base64
-
     headers: dict[str, list[str]] = {}
     for url in services(settings):
         if login := login_in(url):

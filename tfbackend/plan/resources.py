@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts
 from tfbackend.plan.options import Option
 from tfbackend.settings.kinds import Share
 

@@ -44,7 +44,7 @@ class Shaping(NamedTuple):
             return []
         if settings := _differing(earlier.settings, self.settings):
             return [f"`{name}` changed from {earlier._shown(name)} to {self._shown(name)}" for name in settings]
-        return [f"{console.some(list(dict.fromkeys(_IN_WORDS.get(name, name) for name in options)))} changed"]
+        return [f"{console.short_list(list(dict.fromkeys(_IN_WORDS.get(name, name) for name in options)))} changed"]
 
     def _shown(self, setting: str) -> str:
         return json.dumps(self.settings[setting]) if setting in self.settings else "its default"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfbackend.host.model import Host
-from tfbackend.plan.crosstool import target_architecture
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts
 from tfbackend.plan.options import Option, action_env, config, options, repo_env
+from tfbackend.plan.toolchain import target_architecture
 from tfbackend.settings.model import Settings
 from tfbackend.tree.features import MKL_ON_ARM
 

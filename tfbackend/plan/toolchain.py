@@ -1,60 +1,73 @@
-"""Pairs a host compiler with a GPU compiler that can work with it."""
+"""Chooses the C++ and GPU compilers, or leaves that to a custom crosstool, and gives the options that they need."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator
 
 from tfbackend.errors import BackendError
+from tfbackend.files import short_hash
 from tfbackend.host.model import Compiler
-from tfbackend.plan import compiler, cuda_tables
-from tfbackend.plan.crosstool import custom_crosstool
+from tfbackend.host.trials import ALLOW_UNDEFINED, flag_to_disable
+from tfbackend.plan import cuda_tables
 from tfbackend.plan.cuda_versions import choose_capabilities, choose_version, cuda_variables
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts, PlannedFile, Toolchain
+from tfbackend.plan.needed_programs import builds_openmp
+from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, options, repo_env
+from tfbackend.settings.configure_variables import COMPILER_VARIABLES
 from tfbackend.settings.kinds import Capability
+from tfbackend.settings.model import Settings
+from tfbackend.systems import ARCHITECTURES
 from tfbackend.tree.features import NVCC_WITH_CLANG
 from tfbackend.tree.model import Tree
 from tfbackend.versions import Numbers, numbers
 
-
-class Toolchain(NamedTuple):
-    hermetic: bool
-    compiler: Compiler | None  # None where it is hermetic or a custom crosstool's, or where none is installed.
-    gpu_compiler: str | None = None  # "clang" or "nvcc".
-    cuda_version: Numbers = ()
-    capabilities: tuple[Capability, ...] = ()
-    crosstool: str | None = None  # The label of a custom one.
-
-    def __str__(self) -> str:
-        if self.crosstool:
-            return f"that of the crosstool {self.crosstool}"
-        return "hermetic" if self.hermetic else str(self.compiler or "none")
-
-    @property
-    def host_is_clang(self) -> bool:
-        return self.hermetic or (self.compiler is not None and self.compiler.vendor == "clang")
+_XCODE_FOLDERS = ("/usr/bin/", "/Applications/Xcode", "/Library/Developer/")
+# XNNPACK passes a flag for each of these instruction sets. The first GCC and the first Clang that know it:
+_XNNPACK_SETS = {
+    "avx512vnni": {"gcc": 8, "clang": 6},
+    "avx512vnnigfni": {"gcc": 8, "clang": 6},
+    "avx512bf16": {"gcc": 10, "clang": 9},
+    "avx512amx": {"gcc": 11, "clang": 11},
+    "avxvnni": {"gcc": 11, "clang": 12},
+    "avx512fp16": {"gcc": 12, "clang": 14},
+    "avxvnniint8": {"gcc": 13, "clang": 16},
+}
+# The toolchains that Bazel and the tree generate around the compiler that we name.
+_MADE_FROM_OUR_CHOICE = re.compile(r"@+(local_config_(cc|apple_cc|cuda|rocm|sycl)|bazel_tools)//.*|")
+_RESOLUTION = "incompatible_enable_cc_toolchain_resolution"
+_BAZELS_CPUS = {
+    **ARCHITECTURES,
+    **dict.fromkeys(("k8", "darwin", "darwin_x86_64", "x64_windows"), "x86_64"),
+    **dict.fromkeys(("darwin_arm64", "arm64_windows", "x64_arm64_windows", "arm64-v8a"), "aarch64"),
+    **dict.fromkeys(("arm", "armhf", "armeabi", "armeabi-v7a"), "armv7l"),
+    **dict.fromkeys(("x86", "piii"), "i686"),
+    "ppc": "ppc64le",
+}
 
 
 def choose_toolchain(facts: Facts) -> Toolchain:
     if crosstool := custom_crosstool(facts):
         return _around_crosstool(facts, crosstool)
-    hermetic = compiler.is_hermetic(facts)
-    usable = [] if hermetic else compiler.candidates(facts)
+    hermetic = is_hermetic(facts)
+    usable = [] if hermetic else _candidates(facts)
     if not facts.settings.cuda:
         return Toolchain(hermetic, next(iter(usable), None))
     version = choose_version(facts)
     capabilities = choose_capabilities(facts, version)
-    needed = first_able_clang(version, capabilities)
+    needed = oldest_capable_clang(version, capabilities)
     clangs = [found for found in usable if found.vendor == "clang"]
-    able_clangs = [found for found in clangs if found.major >= needed]
-    prefers_able_clang = bool(able_clangs) and usable[0].vendor == "clang"
-    clang_can_serve = hermetic_clang(facts) >= needed if hermetic else prefers_able_clang
+    capable_clangs = [found for found in clangs if found.major >= needed]
+    prefers_capable_clang = bool(capable_clangs) and usable[0].vendor == "clang"
+    clang_can_serve = hermetic_clang(facts) >= needed if hermetic else prefers_capable_clang
     gpu_compiler = facts.settings.cuda_compiler or _default_gpu_compiler(facts.tree, clang_can_serve=clang_can_serve)
     # Where no compiler suits, the best of the others is taken, and the preflight says what is wrong with it.
     if gpu_compiler == "nvcc":
         suitable = _accepted_by_nvcc(facts.tree, usable, version) or usable
     elif hermetic or clangs:
-        suitable = able_clangs or clangs
+        suitable = capable_clangs or clangs
     else:
         raise BackendError(
             '`cuda_compiler` is "clang", but the host compiler is not Clang.',
@@ -71,7 +84,7 @@ def _around_crosstool(facts: Facts, crosstool: str) -> Toolchain:
     return Toolchain(False, None, gpu_compiler, version, choose_capabilities(facts, version), crosstool)
 
 
-def first_able_clang(cuda: Numbers, capabilities: Iterable[Capability]) -> int:
+def oldest_capable_clang(cuda: Numbers, capabilities: Iterable[Capability]) -> int:
     """The oldest Clang that compiles GPU code against this CUDA and for all these GPUs."""
     for_gpus = [cuda_tables.first_clang(capability.number) for capability in capabilities]
     return max([cuda_tables.first_clang_for_cuda(cuda), *for_gpus])
@@ -93,3 +106,162 @@ def _accepted_by_nvcc(tree: Tree, usable: list[Compiler], cuda: Numbers) -> list
     if tree.config_for(NVCC_WITH_CLANG):
         return accepted
     return [found for found in accepted if found.vendor != "clang"]
+
+
+def is_hermetic(facts: Facts) -> bool:
+    """Whether the tree's downloaded Clang does the compiling."""
+    host = facts.host
+    named = (facts.settings.compiler or "").lower()
+    downloadable = host.system == "linux" and host.architecture in facts.tree.features.hermetic_compilers
+    available = downloadable and not facts.settings.rocm and not _turns_hermetic_off(facts.requested())
+    if named == "hermetic" and not available:
+        raise BackendError(
+            '`compiler` is "hermetic", but this tree downloads no compiler for this kind of build.',
+            "Name an installed compiler, or remove the setting. `rocm` and the config `clang_local` each need one.",
+        )
+    return available and named in ("", "hermetic")
+
+
+def _turns_hermetic_off(requested: EffectiveOptions) -> bool:
+    return requested.has_config("clang_local") or requested.variables.get("USE_HERMETIC_CC_TOOLCHAIN") == "0"
+
+
+def named_compiler(settings: Settings, requested: EffectiveOptions) -> str | None:
+    """The compiler that the settings name, or else the one that a config or an rc file does."""
+    return settings.compiler or requested.variables.get("CC")
+
+
+def _candidates(facts: Facts) -> list[Compiler]:
+    """The installed compilers that may serve, best first."""
+    named = named_compiler(facts.settings, facts.requested())
+    found = list(facts.host.compilers)
+    if facts.host.system == "windows" and named:
+        vendor = "msvc" if named.lower() == "msvc" else "clang"
+        found = [compiler for compiler in found if compiler.vendor == vendor]
+    if named and not found:
+        raise _unusable(facts, named)
+    if facts.settings.rocm and facts.tree.features.rocm_needs_gcc:
+        found = [compiler for compiler in found if compiler.vendor == "gcc"]
+        if named and not found:
+            raise BackendError(f"`compiler` is {named!r}, but this tree builds ROCm only with GCC.", "Name a GCC.")
+    favourite = _favourite_vendor(facts)
+    return sorted(found, key=lambda compiler: compiler.vendor != favourite)
+
+
+def _unusable(facts: Facts, named: str) -> BackendError:
+    origin = facts.settings.origins.get("compiler") if facts.settings.compiler else "CC in an rc file or a config"
+    start = f"`compiler` from {origin} is {named!r}"
+    if facts.host.compiler_error:
+        return BackendError(
+            f"{start}, and {facts.host.compiler_error}",
+            "If it is a wrapper, export the variables that it needs, and name them in `env`.",
+        )
+    return BackendError(
+        f"{start}, which is not installed or is not GCC, Clang or MSVC.",
+        "Install it, or give its path, without flags. Those go in `opt_flags` or `bazel_flags`.",
+    )
+
+
+def compiler_wrapper(facts: Facts, compiler: Compiler | None) -> PlannedFile | None:
+    """A script that starts a Clang by its link. Bazel would follow the link, and lose the name that matters."""
+    if compiler is None or compiler.vendor != "clang" or not compiler.is_link:
+        return None
+    path = facts.state.generated / f"compiler-{short_hash(compiler.path)}/clang"
+    return PlannedFile(path, f'#!/bin/sh\nexec {shlex.quote(compiler.path)} "$@"\n', mode=0o755)
+
+
+def _favourite_vendor(facts: Facts) -> str:
+    prefers_clang = facts.tree.features.prefers_clang
+    if facts.host.system == "windows":
+        return "clang" if prefers_clang and "win_clang" in facts.tree.configs else "msvc"
+    return "clang" if prefers_clang or facts.host.system == "macos" else "gcc"
+
+
+def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
+    tree, system = facts.tree, facts.host.system
+    if compiler is None:
+        return
+    if "clang_local" in tree.configs:
+        yield config("clang_local", "compiler")
+    # Visual C++ and Xcode have toolchains of their own, which are not reached through CC.
+    if compiler.vendor == "msvc" or (system == "macos" and not facts.settings.compiler):
+        return
+    if system == "windows":
+        yield config("win_clang", "compiler")
+        yield repo_env("BAZEL_LLVM", posixpath.dirname(posixpath.dirname(compiler.path)), "compiler")
+    if system == "macos":
+        yield from _instead_of_xcode(tree, compiler)
+    wrapper = compiler_wrapper(facts, compiler)
+    yield repo_env("CC", wrapper.path if wrapper else compiler.path, "compiler")
+    if compiler.vendor == "gcc" and not posixpath.basename(compiler.path).startswith("gcc"):
+        yield repo_env("BAZEL_COMPILER", "gcc", "compiler")  # Bazel tells GCC by its file name alone.
+    if not tree.project.has_configure:
+        return
+    if compiler.vendor == "clang":
+        yield action_env("CLANG_COMPILER_PATH", compiler.path, "compiler")
+        yield repo_env("BAZEL_COMPILER", compiler.path, "compiler")
+    if system != "macos":
+        known = list(_workarounds(compiler))
+        yield from options(f"works around {compiler.vendor} {compiler.major}", *known)
+        for name in facts.host.toolchain_gaps.instruction_sets:
+            if (flag := flag_to_disable(name)) not in known:
+                yield Option(flag, f"the assembler or the compiler failed a trial of {name}")
+
+
+def linker_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
+    uses_lld = is_hermetic(facts) or bool(compiler and compiler.linker)
+    flags = (f"--linkopt={ALLOW_UNDEFINED}", f"--host_linkopt={ALLOW_UNDEFINED}")
+    if facts.host.toolchain_gaps.undefined_versions:
+        yield from options("the linker refuses version scripts that name undefined symbols, as the tree's do", *flags)
+    elif uses_lld and facts.host.system == "linux" and builds_openmp(facts.settings, facts.tree, facts.host.system):
+        yield from options("OpenMP exports symbols that it lacks, which lld 17 refuses", *flags)
+
+
+def _workarounds(compiler: Compiler) -> Iterator[str]:
+    clang = compiler.vendor == "clang"
+    if clang:
+        yield "--copt=-Wno-error=unused-command-line-argument"
+    # upb defines a type inside offsetof, and Clang 19 renamed that warning (tensorflow issue 90459).
+    if clang and compiler.major >= 16:
+        yield "--copt=-Wno-c23-extensions" if compiler.major >= 19 else "--copt=-Wno-gnu-offsetof-extensions"
+    for name, first in _XNNPACK_SETS.items():
+        if compiler.major < first[compiler.vendor]:
+            yield flag_to_disable(name)
+
+
+def _instead_of_xcode(tree: Tree, compiler: Compiler) -> Iterator[Option]:
+    """Options that swap Xcode's toolchain, which never reads CC, for Bazel's plain one."""
+    if compiler.path.startswith(_XCODE_FOLDERS):
+        return
+    yield repo_env("BAZEL_USE_CPP_ONLY_TOOLCHAIN", "1", "compiler")
+    effective = EffectiveOptions.of(tree, "macos")
+    for name in ("crosstool_top", "host_crosstool_top", "apple_crosstool_top"):
+        if any("local_config_apple_cc" in label for label in effective.values(name)):
+            yield Option(f"--{name}=@local_config_cc//:toolchain", "compiler")
+
+
+def custom_crosstool(facts: Facts) -> str | None:
+    """The label of a toolchain that brings its own compiler."""
+    label = facts.requested().last("crosstool_top")
+    return None if _MADE_FROM_OUR_CHOICE.fullmatch(label) else label
+
+
+def crosstool_options(facts: Facts) -> Iterator[Option]:
+    """What makes the tree and Bazel use a custom crosstool, which each would otherwise pass over."""
+    if not custom_crosstool(facts):
+        return
+    requested = facts.requested()
+    resolution_is_stated = any(_RESOLUTION in flag for flag in requested.flags) or requested.values("extra_toolchains")
+    if "clang_local" in facts.tree.configs:
+        yield config("clang_local", "a custom crosstool")
+    elif facts.bazel.ignores_crosstool_unless_told and not resolution_is_stated:
+        yield Option(f"--no{_RESOLUTION}", "a custom crosstool")
+    for name in COMPILER_VARIABLES:  # Its rules, or the tree's for a GPU, may read them.
+        if facts.host.environ.get(name) and name not in requested.variables:
+            yield repo_env(name, facts.host.environ[name], f"the variable {name}")
+
+
+def target_architecture(facts: Facts) -> str:
+    """The architecture that `--cpu` names, or else this machine's."""
+    cpu = facts.requested().last("cpu")
+    return _BAZELS_CPUS.get(cpu, facts.host.architecture)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import Option, action_env, config, options
-from tfbackend.plan.toolchain import Toolchain
 from tfbackend.tree.project import XLA
 
 

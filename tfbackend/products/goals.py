@@ -9,11 +9,15 @@ from typing import ClassVar, NamedTuple
 from tfbackend.bazel.events import Built
 from tfbackend.building.job import Job
 from tfbackend.building.runner import Runner
+from tfbackend.errors import BackendError
 from tfbackend.products.sdk.build import own_targets, sdk_from_outputs, sdk_from_wheel
 from tfbackend.products.sdk.layout import check_destination
 from tfbackend.products.sdk.targets import library_flags
 from tfbackend.products.wheel.build import check_possible, check_repair, deliver, finished_wheel, wheel_recipe
-from tfbackend.products.xla import ALL_OF_XLA, check_is_xla, xla_workspace
+from tfbackend.tree.model import VENDORED_XLA, Tree, workspace_file_in
+from tfbackend.tree.project import XLA
+
+ALL_OF_XLA = "//xla/..."
 
 
 class Destinations(NamedTuple):
@@ -58,7 +62,7 @@ class Goal:
         return self.title(job)
 
 
-class Wheel(Goal):
+class WheelGoal(Goal):
     name = "wheel"
 
     def targets(self, job: Job) -> list[str]:
@@ -78,12 +82,12 @@ class Wheel(Goal):
             return deliver(wheel, to.out).name
 
 
-class Libraries(Goal):
+class LibrariesGoal(Goal):
     name = "libtensorflow"
     takes_prefix = True
 
     def targets(self, job: Job) -> list[str]:
-        return own_targets(job.plan) or Wheel().targets(job)
+        return own_targets(job.plan) or WheelGoal().targets(job)
 
     def flags(self, job: Job) -> list[str]:
         return library_flags(job.plan.facts.bazel) if own_targets(job.plan) else []
@@ -108,7 +112,7 @@ class Libraries(Goal):
         return str(to.prefix)
 
 
-class Xla(Goal):
+class XlaGoal(Goal):
     name = "xla"
     has_own_workspace = True
 
@@ -123,4 +127,17 @@ class Xla(Goal):
 
 
 # In the order of delivery. The wheel is first, so that no other goal's failure holds it back.
-GOALS: dict[str, type[Goal]] = {goal.name: goal for goal in (Wheel, Libraries, Xla)}
+GOALS: dict[str, type[Goal]] = {goal.name: goal for goal in (WheelGoal, LibrariesGoal, XlaGoal)}
+
+
+def xla_workspace(checkout: Path) -> Path:
+    vendored = checkout / VENDORED_XLA
+    return vendored if workspace_file_in(vendored) else checkout
+
+
+def check_is_xla(tree: Tree) -> None:
+    if tree.project is not XLA:
+        raise BackendError(
+            f"{tree.root} is not an XLA checkout, and has none in third_party/xla.",
+            "Use an XLA checkout, or a TensorFlow whose XLA imports xla_configure.bazelrc.",
+        )

@@ -18,9 +18,9 @@ from tfbackend.errors import BackendError
 from tfbackend.files import atomically, remove, write_if_changed
 from tfbackend.host.python import running_python
 from tfbackend.plan.downloads import cache_in, offline_options, registry_block
-from tfbackend.plan.facts import Facts
+from tfbackend.plan.model import Facts
 from tfbackend.plan.python import hermetic_name
-from tfbackend.products.wheelfile.writing import writing_wheel
+from tfbackend.products.wheelfile import writing_wheel
 from tfbackend.state.bundle import Bundle
 from tfbackend.state.venvs import pip, python_with_pip
 
@@ -97,7 +97,7 @@ def _download_packages(facts: Facts, folder: Path) -> None:
     if settings.repair:
         ours.append(AUDITWHEEL)
     download(running_python().executable, ours)
-    if tree.features.host_python and not python.equipped:
+    if tree.features.host_python and not python.with_build_packages:
         download(python.executable, tree.build_packages)
     if lock := tree.python_locks.get(hermetic_name(tree, python)):
         download(python.executable, ["--no-deps", "--requirement", str(lock)])

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from tfbackend.building.container import build_in_container
 from tfbackend.building.job import Job
 from tfbackend.building.session import build_session
-from tfbackend.errors import nearest
-from tfbackend.products.goals import GOALS, Destinations, Goal, Wheel, Xla
+from tfbackend.errors import did_you_mean
+from tfbackend.products.goals import GOALS, Destinations, Goal, WheelGoal, XlaGoal
 from tfbackend.tree.project import XLA
 
 
@@ -25,7 +25,7 @@ class Request(NamedTuple):
     @classmethod
     def default(cls, job: Job) -> Request:
         has_no_wheel = job.tree.project is XLA and not job.recipe
-        return cls([Xla() if has_no_wheel else Wheel()])
+        return cls([XlaGoal() if has_no_wheel else WheelGoal()])
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> Request:
@@ -36,7 +36,9 @@ class Request(NamedTuple):
         labels = [word for word in words if word.removeprefix("-").startswith(("//", "@", ":"))]
         for word in words:
             if word not in GOALS and word not in labels:
-                raise ValueError(f"{word!r} is not a goal, or a label such as //package:name. {nearest(word, GOALS)}")
+                raise ValueError(
+                    f"{word!r} is not a goal, or a label such as //package:name. {did_you_mean(word, GOALS)}"
+                )
             if word in GOALS and GOALS[word].has_own_workspace:
                 raise ValueError(f"{word} has a workspace of its own, so only its targets can follow it, and no goal")
         goals = [goal() for name, goal in GOALS.items() if name in words]
@@ -64,7 +66,7 @@ class Request(NamedTuple):
 
     @property
     def _has_wheel(self) -> bool:
-        return isinstance(self.goals[0], Wheel)
+        return isinstance(self.goals[0], WheelGoal)
 
     def _build_here(self, job: Job, to: Destinations) -> dict[str, Any]:
         with build_session(job, ", ".join(goal.title(job) for goal in self.goals)) as runner:

@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tfbackend.errors import nearest
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from tfbackend.errors import did_you_mean
 from tfbackend.settings import kinds
 from tfbackend.systems import ARCHITECTURES, SYSTEMS, this_architecture, this_system
 
@@ -22,7 +24,7 @@ def holds(conditions: Any, environ: Environ) -> bool:
     results = []
     for key, wanted in conditions.items():
         if key.lower() not in _TESTS:
-            raise ValueError(f"has the unknown condition `if.{key}`. {nearest(key, _TESTS).rstrip('.')}")
+            raise ValueError(f"has the unknown condition `if.{key}`. {did_you_mean(key, _TESTS).rstrip('.')}")
         try:
             results.append(_TESTS[key.lower()](wanted, environ))
         except ValueError as error:
@@ -42,13 +44,11 @@ def _one_of(spellings: Mapping[str, str], actual: str, wanted: Any) -> bool:
     names = [name.lower() for name in kinds.NAMES.parse(wanted)]
     for name in names:
         if name not in spellings:
-            raise ValueError(f"has the unknown value `{name}`. {nearest(name, spellings).rstrip('.')}")
+            raise ValueError(f"has the unknown value `{name}`. {did_you_mean(name, spellings).rstrip('.')}")
     return actual in {spellings[name] for name in names}
 
 
 def _python(wanted: Any, _: Environ) -> bool:
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
     text = kinds.text(wanted)
     if re.search(r"\d\.\d+\.\d", text):
         raise ValueError("names a patch release, but only major and minor versions are compared")

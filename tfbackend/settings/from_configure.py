@@ -6,7 +6,7 @@ import contextlib
 import re
 from typing import NamedTuple
 
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.settings import configure_variables, kinds
 from tfbackend.settings.model import DECLARATIONS
 
@@ -37,15 +37,15 @@ _ANSWERS = {
 
 class Imported(NamedTuple):
     settings: dict[str, object]
-    other_lines: list[rcfile.Line]  # Those that no setting can hold, such as a config's definition or an import.
+    other_lines: list[rc_syntax.Line]  # Those that no setting can hold, such as a config's definition or an import.
 
 
 def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
     """The settings for an rc's lines. Flags for every build that no setting stands for go to `bazel_flags`."""
-    lines = rcfile.parse(rc_text)
+    lines = rc_syntax.parse(rc_text)
 
     def flags_of(*scopes: str) -> list[str]:
-        return [flag for line in lines if line.scope in scopes for flag in rcfile.flags(line.words)]
+        return [flag for line in lines if line.scope in scopes for flag in rc_syntax.flags(line.words)]
 
     variables, other_flags = _as_variables(flags_of("common", "build"))
     for_cuda, _ = _as_variables(flags_of("build:cuda"))
@@ -55,7 +55,7 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
         settings[answer.setting] = _typed(answer)
     if variables.get("TF_NEED_CUDA") == "1" and "TF_CUDA_CLANG" not in variables:
         settings["cuda_compiler"] = "nvcc"
-    opt_flags = rcfile.values(flags_of("build:opt"), "copt")
+    opt_flags = rc_syntax.values(flags_of("build:opt"), "copt")
     if opt_flags and opt_flags != _CONFIGURES_OWN_OPT_FLAGS:
         settings["opt_flags"] = opt_flags
     if other_flags:
@@ -74,9 +74,9 @@ def _typed(answer: configure_variables.Answer) -> object:
     return answer.value
 
 
-def _not_imported(line: rcfile.Line, opt_flags: list[str]) -> list[str]:
+def _not_imported(line: rc_syntax.Line, opt_flags: list[str]) -> list[str]:
     """The flags of a line that neither the settings nor every plan account for."""
-    flags = list(rcfile.flags(line.words))
+    flags = list(rc_syntax.flags(line.words))
     if line.scope in ("common", "build", "startup"):
         return []
     if line.scope == "build:cuda":
@@ -94,7 +94,7 @@ def _as_variables(flags: list[str]) -> tuple[dict[str, str], list[str]]:
     variables: dict[str, str] = {}
     others = []
     for flag in flags:
-        assigned = rcfile.variables([flag])
+        assigned = rc_syntax.variables([flag])
         if _REDONE.fullmatch(flag):
             continue
         if flag in _ANSWERS:

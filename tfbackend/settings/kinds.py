@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import datetime
+import difflib
 import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfbackend import rcfile
-from tfbackend.errors import closest, nearest
+from tfbackend import rc_syntax
+from tfbackend.errors import closest_name, did_you_mean
 from tfbackend.secrets import holds_secret, is_secret_variable
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -138,14 +140,10 @@ def _switch_or_path(value: Any) -> bool | Path:
 
 
 def _looks_like_a_switch(word: str) -> bool:
-    import difflib
-
     return word[0].isdigit() or bool(difflib.get_close_matches(word, ("true", "false", "none"), cutoff=0.75))
 
 
 def _date(value: Any) -> str:
-    import datetime
-
     digits = text(value).replace("-", "")
     try:
         return datetime.date.fromisoformat(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}").strftime("%Y%m%d")
@@ -179,7 +177,7 @@ def _words(value: Any) -> tuple[str, ...]:
 
 def _flags(value: Any) -> tuple[str, ...]:
     words = _words(value)
-    if any(map(holds_secret, rcfile.flags(words))):
+    if any(map(holds_secret, rc_syntax.flags(words))):
         raise ValueError(
             "holds a credential, which Bazel would print; use `remote_headers`, or export it and pass only its name"
         )
@@ -232,7 +230,7 @@ def choice(*options: str) -> Kind:
     def parse(value: Any) -> str:
         word = text(value).lower().replace("_", "-")
         if word not in options:
-            hint = f". {nearest(word, options).rstrip('.')}" if closest(word, options) else ""
+            hint = f". {did_you_mean(word, options).rstrip('.')}" if closest_name(word, options) else ""
             raise ValueError(f"should be one of {', '.join(options)}{hint}")
         return word
 

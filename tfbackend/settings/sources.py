@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Union, cast
 
 from tfbackend import secrets
-from tfbackend.errors import closest, nearest, raise_together
-from tfbackend.settings import configure_variables, kinds
+from tfbackend.errors import closest_name, did_you_mean, raise_all
+from tfbackend.settings import conditions, configure_variables, kinds
 from tfbackend.settings.model import DECLARATIONS, Settings, secrets_in
 from tfbackend.settings.origins import Origin, Source
 from tfbackend.settings.pyproject import read_pyproject, settings_table, table_mistakes
@@ -37,8 +37,8 @@ def load_settings(
     """
     document = read_pyproject(root)
     shell_folder = Path(environ.get("PWD", ""))
-    lasting_root = shell_folder if temporary_root and shell_folder.is_absolute() else root
-    reader = _Reader(root, lasting_root)
+    persistent_root = shell_folder if temporary_root and shell_folder.is_absolute() else root
+    reader = _Reader(root, persistent_root)
     reader.read_all(settings_table(document), environ, config_settings)
 
     variables = environ if has_configure else {"CC": environ.get("CC", "")}
@@ -46,7 +46,7 @@ def load_settings(
     for answer in configure_variables.answers(variables, cuda=cuda, rocm=rocm, hermetic_cuda=hermetic_cuda):
         if answer.setting not in reader.origins:
             reader.read({answer.setting: answer.value}, Origin(Source.CONFIGURE_VARIABLE, answer.variable))
-    raise_together([*table_mistakes(document), *(mistake.message for mistake in reader.mistakes)])
+    raise_all([*table_mistakes(document), *(mistake.message for mistake in reader.mistakes)])
     return Settings(**reader.values, origins=reader.origins)
 
 
@@ -55,7 +55,7 @@ def load_some(names: Collection[str], root: Path, config_settings: ConfigSetting
     reader = _Reader(root, root)
     table = settings_table(read_pyproject(root)) if from_file else {}
     reader.read_all(table, os.environ, config_settings)
-    raise_together(
+    raise_all(
         mistake.message
         for mistake in reader.mistakes
         if mistake.setting in names or mistake.origin.source is Source.COMMAND_LINE
@@ -86,9 +86,9 @@ class _Mistake(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, root: Path, lasting_root: Path) -> None:
+    def __init__(self, root: Path, persistent_root: Path) -> None:
         self.root = root
-        self.lasting_root = lasting_root
+        self.persistent_root = persistent_root
         self.mistakes: list[_Mistake] = []
         self.values: dict[str, Any] = {}
         self.origins: dict[str, Origin] = {}
@@ -121,15 +121,13 @@ class _Reader:
                 self._note(name, origin, f"{error}.{_echo(name, value)}")
                 continue
             if hidden := secrets_in(name, parsed):
-                secrets.note_those_in(hidden)
+                secrets.register_those_in(hidden)
                 self.secret_keys.append(f"`{key}` in {origin}")
             if keep:
                 self.values[name] = parsed
                 self.origins[name] = origin
 
     def _read_overrides(self, overrides: Any, environ: Mapping[str, str]) -> None:
-        from tfbackend.settings import conditions
-
         if not isinstance(overrides, list) or not all(isinstance(override, dict) for override in overrides):
             message = "Write each override under [[tool.tfbuild.overrides]], with double brackets."
             self.mistakes.append(_Mistake(message, Origin(Source.TABLE)))
@@ -164,15 +162,15 @@ class _Reader:
         parsed = declared.kind.parse(value)
         if not isinstance(parsed, Path):
             return parsed
-        return (self.lasting_root if name in _MUST_OUTLIVE_THE_BUILD else self.root) / parsed
+        return (self.persistent_root if name in _MUST_OUTLIVE_THE_BUILD else self.root) / parsed
 
     def _note(self, name: str, origin: Origin, complaint: str) -> None:
         self.mistakes.append(_Mistake(f"`{name}` from {origin} {complaint}", origin, name))
 
     def _note_unknown(self, key: str, origin: Origin) -> None:
         known = [*DECLARATIONS, "overrides"] if origin.source is Source.TABLE else list(DECLARATIONS)
-        message = f"`{key}` from {origin} is not a setting. {nearest(canonical(key), known)}"
-        self.mistakes.append(_Mistake(message, origin, closest(canonical(key), known)))
+        message = f"`{key}` from {origin} is not a setting. {did_you_mean(canonical(key), known)}"
+        self.mistakes.append(_Mistake(message, origin, closest_name(canonical(key), known)))
 
 
 def _echo(name: str, value: Any) -> str:

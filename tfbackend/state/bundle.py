@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tfbackend.errors import BackendError
 from tfbackend.files import write_if_changed
 from tfbackend.formats import read_stored
-from tfbackend.ownership import OurFiles
+from tfbackend.ownership import ManagedFiles
 from tfbackend.settings.model import Settings
 
 FORMAT = 1
@@ -35,10 +35,10 @@ class Bundle(NamedTuple):
         return self.root / "packages"
 
     @property
-    def our_packages(self) -> OurFiles:
+    def our_packages(self) -> ManagedFiles:
         """Earlier releases listed none, but the folder was theirs alone."""
         present = [path.name for path in self.packages.glob("*") if path.is_file()]
-        return OurFiles(self.packages, ".tfbackend-files.json", unlisted=present)
+        return ManagedFiles(self.packages, ".tfbackend-files.json", unlisted=present)
 
     def mark(self, *, complete: bool) -> None:
         write_if_changed(self.manifest, json.dumps({"format": FORMAT, "complete": complete}) + "\n")

@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import platformdirs
+
 from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FOLDER, is_writable, write_if_changed
 
@@ -27,7 +29,7 @@ _OUR_NAMES = {
 }
 
 
-def ours_in(folder: Path) -> list[Path]:
+def managed_entries(folder: Path) -> list[Path]:
     """What tfbackend or its Bazel put in one of the state's folders, in the order of the names."""
     return [path for path in sorted(folder.glob("*")) if re.fullmatch(_OUR_NAMES[folder.name], path.name)]
 
@@ -35,25 +37,23 @@ def ours_in(folder: Path) -> list[Path]:
 class State(NamedTuple):
     root: Path
     outputs: Path  # Bazel's output bases, one for each workspace.
-    is_makeshift: bool = False  # It is among the temporary files, since the home folder cannot be written.
+    is_fallback: bool = False  # It is among the temporary files, since the home folder cannot be written.
 
     @classmethod
     def locate(cls, state_dir: Path | None) -> State:
         if state_dir:
             return cls(state_dir / LAYOUT, state_dir / LAYOUT / "outputs")
-        import platformdirs
-
         root = platformdirs.user_cache_path("tfbackend", appauthor=False) / LAYOUT
         if os.name == "nt":
             # MSVC cannot open paths beyond 260 characters, and TensorFlow's own take most of them.
             return cls(root, Path(os.environ.get("SYSTEMDRIVE", "C:") + "/tfb"))
-        if not is_writable(root) and (makeshift := _among_temporary_files()):
-            return cls(makeshift / LAYOUT, makeshift / LAYOUT / "outputs", is_makeshift=True)
+        if not is_writable(root) and (fallback := _fallback_folder()):
+            return cls(fallback / LAYOUT, fallback / LAYOUT / "outputs", is_fallback=True)
         return cls(root, root / "outputs")
 
     def create(self) -> None:
         try:
-            if self.is_makeshift:
+            if self.is_fallback:
                 self.root.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
             if not (self.root / ".gitignore").exists():
                 write_if_changed(self.root / ".gitignore", "*\n")
@@ -116,7 +116,7 @@ class State(NamedTuple):
         return self.outputs / "_"
 
 
-def _among_temporary_files() -> Path | None:
+def _fallback_folder() -> Path | None:
     """A folder of this user's own. Anyone can take its name, and what is in it gets run."""
     if sys.platform == "win32":
         return None

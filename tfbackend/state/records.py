@@ -15,7 +15,7 @@ from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FILE, PRIVATE_FOLDER, remove, write_if_changed
 from tfbackend.formats import NewerFormat, read_stored
 from tfbackend.secrets import json_without_secrets
-from tfbackend.state.layout import State, ours_in
+from tfbackend.state.layout import State, managed_entries
 
 FORMAT = 1
 KEPT = 50
@@ -82,7 +82,7 @@ def recording(state: State, **fields: Any) -> Iterator[Record]:
 
 def delete_records(state: State, *, keep: int) -> None:
     """Delete all but the newest. Another user's and a newer tfbackend's stay."""
-    newest_first = ours_in(state.builds)[::-1]
+    newest_first = managed_entries(state.builds)[::-1]
     for folder in newest_first[keep:]:
         with contextlib.suppress(NewerFormat, PermissionError):
             read_stored(folder / _FILE, FORMAT, {})

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.files import last_changed, sha256
-from tfbackend.tree.listing import git, untracked_files, walk_files
+from tfbackend.tree.git import git, untracked_files, walk_files
 
 _BUILD_FILE = re.compile(r"(^|[/.])(BUILD|WORKSPACE|bazel|bzl|patch|tpl)$")
 _SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|def|S|m|mm|proto|td|fbs|mlir|pyx|lds)$")

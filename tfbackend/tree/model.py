@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend import rcfile, secrets
+from tfbackend import rc_syntax, secrets
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
-from tfbackend.tree.downloadable import NONE_LISTED, Downloadable, read_downloadable
+from tfbackend.tree.cuda_downloads import NONE_LISTED, CudaDownloads, read_cuda_downloads
 from tfbackend.tree.features import Texts, TreeFeatures, read_features
-from tfbackend.tree.frozen import Identity, read_frozen
+from tfbackend.tree.identity import Identity, read_sdist_identity
 from tfbackend.tree.project import Project, identify
 from tfbackend.tree.rc_files import RcFiles, choose_rc_files
 from tfbackend.tree.recipe import PIP_PACKAGE, Recipe, find_recipe
@@ -31,18 +31,18 @@ class Tree(NamedTuple):
     writable: bool
     bazelrc: str  # The text of its .bazelrc.
     rc_files: RcFiles
-    rc: tuple[rcfile.Line, ...]  # The lines of all those files, with a marker where ours come.
+    rc: tuple[rc_syntax.Line, ...]  # The lines of all those files, with a marker where ours come.
     imports_generated_rc: bool
     rc_holds_secret: bool
     configs: frozenset[str]
     bazel_version: str | None  # None where any will do.
     version: str | None  # Before any ending that the build adds.
     recipe: Recipe | None
-    frozen: Identity | None  # Set in an unpacked sdist.
+    sdist_identity: Identity | None  # Set in an unpacked sdist.
     build_packages: tuple[str, ...]  # What the host's Python must have, where the tree uses it.
     python_locks: dict[str, Path]  # By version: "3.12" or "3.14-freethreaded".
-    downloadable: Downloadable
-    wheel_feed: Path | None  # A folder whose wheels the WORKSPACE installs into the build.
+    cuda_downloads: CudaDownloads
+    local_wheel_folder: Path | None  # A folder whose wheels the WORKSPACE installs into the build.
 
     @property
     def release(self) -> Numbers:
@@ -53,39 +53,39 @@ class Tree(NamedTuple):
         return self.root / self.project.rc_name
 
     @property
-    def lasting_name(self) -> str:
+    def state_key(self) -> str:
         """What tells this tree from others in the state folder. An sdist is unpacked somewhere new each time."""
-        return str(self.frozen.name if self.frozen else self.root)
+        return str(self.sdist_identity.name if self.sdist_identity else self.root)
 
     def config_for(self, names: tuple[str, ...]) -> str | None:
         """The first of a config's names that this tree defines."""
         return next((name for name in names if name in self.configs), None)
 
-    def rc_with(self, ours: list[rcfile.Line]) -> list[rcfile.Line]:
+    def rc_with(self, ours: list[rc_syntax.Line]) -> list[rc_syntax.Line]:
         """All rc lines in the order that Bazel will read them."""
-        place = self.rc.index(rcfile.GENERATED)
+        place = self.rc.index(rc_syntax.GENERATED)
         return [*self.rc[:place], *ours, *self.rc[place:]]
 
     def with_rc_files(self, startup_flags: Sequence[str]) -> Tree:
         """The tree with the lines of every rc file that Bazel will read, where it had only its own."""
         files = choose_rc_files(self.root, startup_flags)
 
-        def lines_of(*paths: Path | None) -> list[rcfile.Line]:
+        def lines_of(*paths: Path | None) -> list[rc_syntax.Line]:
             readable = (path for path in paths if path and os.access(path, os.R_OK))
-            return [line for path in readable for line in rcfile.read(path, self.root, self.generated_rc)]
+            return [line for path in readable for line in rc_syntax.read(path, self.root, self.generated_rc)]
 
         own = self.rc if files.workspace else ()
         usual, named = [*lines_of(files.system), *own, *lines_of(files.home)], lines_of(*files.named)
-        imported = rcfile.GENERATED in usual + named
-        rc = (*usual, *named) if imported else (*usual, rcfile.GENERATED, *named)
+        imported = rc_syntax.GENERATED in usual + named
+        rc = (*usual, *named) if imported else (*usual, rc_syntax.GENERATED, *named)
         secret_flags = [flag for line in rc for flag in secret_flags_in(line)]
-        secrets.note_those_in(secret_flags)
+        secrets.register_those_in(secret_flags)
         return self._replace(
             rc_files=files,
             rc=rc,
             imports_generated_rc=imported,
             rc_holds_secret=bool(secret_flags),
-            configs=rcfile.configs(rc),
+            configs=rc_syntax.configs(rc),
         )
 
 
@@ -93,8 +93,8 @@ def workspace_file_in(folder: Path) -> str | None:
     return next((name for name in _WORKSPACE_FILES if (folder / name).is_file()), None)
 
 
-def secret_flags_in(line: rcfile.Line) -> list[str]:
-    return [flag for flag in rcfile.flags(line.words) if secrets.holds_secret(flag)]
+def secret_flags_in(line: rc_syntax.Line) -> list[str]:
+    return [flag for flag in rc_syntax.flags(line.words) if secrets.holds_secret(flag)]
 
 
 def read_tree(root: Path) -> Tree:
@@ -113,8 +113,8 @@ def read_tree(root: Path) -> Tree:
         configure=read_text(root / "configure.py") if recipe else "",
     )
     project = identify(root, texts.bazelrc, recipe)
-    rc = tuple(rcfile.read(root / ".bazelrc", root, root / project.rc_name))
-    configs = rcfile.configs(rc)
+    rc = tuple(rc_syntax.read(root / ".bazelrc", root, root / project.rc_name))
+    configs = rc_syntax.configs(rc)
     locks = _python_locks(root)
     setup_script = read_text(recipe.setup_script) if recipe and recipe.setup_script else ""
     literal_version = _literal_version(setup_script)
@@ -131,17 +131,19 @@ def read_tree(root: Path) -> Tree:
         bazelrc=texts.bazelrc,
         rc_files=RcFiles(system=None, workspace=root / ".bazelrc", home=None, named=()),
         rc=rc,
-        imports_generated_rc=rcfile.GENERATED in rc,
+        imports_generated_rc=rc_syntax.GENERATED in rc,
         rc_holds_secret=False,
         configs=configs,
         bazel_version=_bazel_version(root, texts.configure),
         version=literal_version or base_version,
         recipe=recipe,
-        frozen=read_frozen(root),
+        sdist_identity=read_sdist_identity(root),
         build_packages=_build_packages(root, setup_script) if features.host_python else (),
         python_locks=locks,
-        downloadable=read_downloadable(root, texts.workspace, texts.bazelrc) if features.hermetic_cuda else NONE_LISTED,
-        wheel_feed=_wheel_feed(root, texts.workspace),
+        cuda_downloads=read_cuda_downloads(root, texts.workspace, texts.bazelrc)
+        if features.hermetic_cuda
+        else NONE_LISTED,
+        local_wheel_folder=_local_wheel_folder(root, texts.workspace),
     )
 
 
@@ -169,7 +171,7 @@ def _python_locks(root: Path) -> dict[str, Path]:
     return locks
 
 
-def _wheel_feed(root: Path, workspace: str) -> Path | None:
+def _local_wheel_folder(root: Path, workspace: str) -> Path | None:
     if named := re.search(r"""local_wheel_dist_folder\s*=\s*["']([^"']+)""", workspace):
         return root / named[1]
     return root / "dist" if "local_wheel_" in workspace else None

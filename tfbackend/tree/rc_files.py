@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
 
 SYSTEM_RC = Path(os.environ.get("PROGRAMDATA", "/etc") if os.name == "nt" else "/etc", "bazel.bazelrc")
@@ -35,7 +35,7 @@ def chooses_rc_files(flag: str) -> bool:
 
 
 def choose_rc_files(root: Path, startup_flags: Sequence[str]) -> RcFiles:
-    flags = [flag for flag in rcfile.flags(startup_flags) if chooses_rc_files(flag)]
+    flags = [flag for flag in rc_syntax.flags(startup_flags) if chooses_rc_files(flag)]
     is_on = {flag.removeprefix("--").removeprefix("no"): not flag.startswith("--no") for flag in flags}
     if is_on.get("ignore_all_rc_files"):
         raise BackendError(
@@ -46,7 +46,7 @@ def choose_rc_files(root: Path, startup_flags: Sequence[str]) -> RcFiles:
         system=SYSTEM_RC if is_on.get("system_rc", True) else None,
         workspace=root / ".bazelrc" if is_on.get("workspace_rc", True) else None,
         home=Path(os.path.expanduser("~/.bazelrc")) if is_on.get("home_rc", True) else None,
-        named=_named(root, rcfile.values(flags, "bazelrc")),
+        named=_named(root, rc_syntax.values(flags, "bazelrc")),
     )
 
 

@@ -8,11 +8,11 @@ import string
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.diagnose.failures.log import indented
-from tfbackend.diagnose.failures.setup import Setup
 from tfbackend.diagnose.failures.signatures import Cure, Signature
 from tfbackend.diagnose.failures.structure import Failure
-from tfbackend.host.limits import INSTRUCTION_SETS, flag_to_leave_out
+from tfbackend.host.trials import INSTRUCTION_SETS, flag_to_disable
 
 _MOST_CURES = 2
 _LISTS = ("bazel_flags", "startup_flags")  # A new line replaces the list, so it repeats what is there.
@@ -27,7 +27,7 @@ class Advice(NamedTuple):
     lines: list[str]  # Those of the first cure.
 
 
-def advise(signature: Signature, evidence: str, failure: Failure, setup: Setup) -> Advice:
+def advise(signature: Signature, evidence: str, failure: Failure, setup: InEffect) -> Advice:
     """The first cures that suit this build and are not in effect yet, and then what holds for any build."""
     blanks = dict(_blanks(signature, evidence, failure, setup))
     offers = [offer for cure in signature.cures if (offer := _offer(cure, blanks, setup))][:_MOST_CURES]
@@ -35,7 +35,7 @@ def advise(signature: Signature, evidence: str, failure: Failure, setup: Setup) 
     return Advice("\nOr: ".join(texts), next((offer.lines for offer in offers if offer.lines), []))
 
 
-def _offer(cure: Cure, blanks: Mapping[str, str], setup: Setup) -> Advice | None:
+def _offer(cure: Cure, blanks: Mapping[str, str], setup: InEffect) -> Advice | None:
     if not all(map(setup.has, cure.needs)) or any(map(setup.has, cure.unless)):
         return None
     try:
@@ -56,7 +56,7 @@ def _filled(value: Any, blanks: Mapping[str, str]) -> Any:
     return int(text) if text.isdigit() else text
 
 
-def _line(name: str, value: Any, setup: Setup) -> str | None:
+def _line(name: str, value: Any, setup: InEffect) -> str | None:
     """The TOML that gives a setting this value, unless it has it."""
     if name in _LISTS:
         present = setup.settings.get(name, [])
@@ -65,7 +65,7 @@ def _line(name: str, value: Any, setup: Setup) -> str | None:
     return None if setup.has(f"{name}={value}") else f"{name} = {json.dumps(value)}"
 
 
-def _blanks(signature: Signature, evidence: str, failure: Failure, setup: Setup) -> Iterator[tuple[str, str]]:
+def _blanks(signature: Signature, evidence: str, failure: Failure, setup: InEffect) -> Iterator[tuple[str, str]]:
     """The value of each `$word` that a cure may hold, where the log tells it."""
     if failure.owner == "dependency" and failure.target.lstrip("@").startswith(f"{failure.repository}//"):
         yield "repository", failure.repository
@@ -80,7 +80,7 @@ def _blanks(signature: Signature, evidence: str, failure: Failure, setup: Setup)
     if re.fullmatch("[0-9]{1,6}", jobs) and int(jobs) > 1:
         yield "fewer_jobs", str(int(jobs) // 2)
     if sets := _instruction_sets(f"{failure.action} {failure.target} {evidence.partition('did you mean')[0]}"):
-        yield "xnnpack_flags", " ".join(map(flag_to_leave_out, sets))
+        yield "xnnpack_flags", " ".join(map(flag_to_disable, sets))
 
 
 def _instruction_sets(text: str) -> list[str]:

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tfbackend.diagnose.failures.cures import advise
+from tfbackend.diagnose.failures.in_effect import InEffect, flags_in
 from tfbackend.diagnose.failures.log import WIDEST, blocks, indented
-from tfbackend.diagnose.failures.setup import Setup, flags_in
 from tfbackend.diagnose.failures.signatures import Sightings, Signature, signatures
 from tfbackend.diagnose.failures.structure import Failure, FirstError
 from tfbackend.errors import BackendError
 from tfbackend.state.records import ATTEMPT
 
 _PACKED = {".gz": "gunzip -c", ".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat", ".zip": "unzip -p"}
-_UNKNOWN_SETUP = Setup()
+_UNKNOWN_SETUP = InEffect()
 
 
 class Cause(NamedTuple):
@@ -27,7 +27,7 @@ class Cause(NamedTuple):
     settings: list[str]  # The lines for `[tool.tfbuild]` that the fix holds first.
     guess: bool
     defect: bool  # The tree is at fault.
-    passing: bool  # Trying again may be enough.
+    transient: bool  # Trying again may be enough.
 
     def __str__(self) -> str:
         heading, advice = ("Guess", "Try") if self.guess else ("Cause", "Fix")
@@ -55,7 +55,7 @@ class Explanation(NamedTuple):
         return "\n".join(lines) or "The log shows no error."
 
 
-def explain_file(path: Path, setup: Setup = _UNKNOWN_SETUP) -> Explanation:
+def explain_file(path: Path, setup: InEffect = _UNKNOWN_SETUP) -> Explanation:
     if path.suffix.lower() in _PACKED:
         unpack = f"{_PACKED[path.suffix.lower()]} {shlex.quote(str(path))}"
         raise BackendError(f"{path} is compressed.", f"Run `{unpack} | tfbackend explain -`.")
@@ -63,11 +63,11 @@ def explain_file(path: Path, setup: Setup = _UNKNOWN_SETUP) -> Explanation:
         return explain(log, setup)
 
 
-def explain_text(text: str, setup: Setup = _UNKNOWN_SETUP) -> Explanation:
+def explain_text(text: str, setup: InEffect = _UNKNOWN_SETUP) -> Explanation:
     return explain(io.StringIO(text), setup)
 
 
-def explain(log: IO[str], setup: Setup = _UNKNOWN_SETUP) -> Explanation:
+def explain(log: IO[str], setup: InEffect = _UNKNOWN_SETUP) -> Explanation:
     reading = _Reading()
     for block in blocks(log):
         _, marker, latest = block.rpartition(f"\n{ATTEMPT}")
@@ -95,7 +95,7 @@ class _Reading:
         self._sightings.add(block)
         self._first_error.add(block)
 
-    def conclusion(self, given: Setup) -> Explanation:
+    def conclusion(self, given: InEffect) -> Explanation:
         failure, first_error = self._first_error.failure(), self._first_error.text()
         setup = given.with_evidence([*self._announced_flags, *self._typed_flags], failure)
 
@@ -103,7 +103,7 @@ class _Reading:
             advice = advise(signature, evidence or failure.diagnostic, failure, setup)
             guess = signature.guess or signature.strength < 2 or not self._first_error.holds(evidence)
             return Cause(
-                signature.kind, signature.summary, evidence, *advice, guess, signature.defect, signature.passing
+                signature.kind, signature.summary, evidence, *advice, guess, signature.defect, signature.transient
             )
 
         found = [each for each in self._sightings.found(failure) if not (each[0].advisory and first_error)]

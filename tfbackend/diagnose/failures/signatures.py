@@ -44,7 +44,7 @@ class Signature(NamedTuple):
     strength: int = 2
     guess: bool = False
     defect: bool = False
-    passing: bool = False
+    transient: bool = False
     advisory: bool = False
 
     def fits(self, failure: Failure) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from tfbackend import console, process
 from tfbackend.files import read_text
 from tfbackend.products.editable.overlay import Overlay
-from tfbackend.products.wheelfile.reading import Wheel
+from tfbackend.products.wheelfile import Wheel
 from tfbackend.tree.rules import package_of, rules_in
 
 _API = "tensorflow/_api/v2/"
@@ -70,7 +70,9 @@ def _new_exporters(overlay: Overlay, packed: Collection[str], touched: Collectio
     # One that nothing uses may be a spare copy, whose exports would take the place of the real ones.
     unused = sorted(name for name in exporting if name not in imported and not _is_in_a_rule(checkout, checkout / name))
     if unused:
-        console.warn(f"No BUILD rule lists and no module imports {console.some(unused)}, so `tf.*` lacks its exports.")
+        console.warn(
+            f"No BUILD rule lists and no module imports {console.short_list(unused)}, so `tf.*` lacks its exports."
+        )
     return [name for name in exporting if name not in unused]
 
 

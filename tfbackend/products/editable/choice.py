@@ -13,7 +13,7 @@ from tfbackend.host.python import running_python
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.venvs import pip, python_with_pip
-from tfbackend.tree.ancestry import ancestor, day_in_sources, fork_point, release_tag
+from tfbackend.tree.git import ancestor, day_in_sources, fork_point, release_tag
 from tfbackend.tree.model import Tree
 
 AUTO = "auto"

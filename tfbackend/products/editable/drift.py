@@ -9,9 +9,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from tfbackend import console
-from tfbackend.products.wheelfile.reading import Wheel
-from tfbackend.tree.ancestry import ancestor, fork_point
-from tfbackend.tree.listing import files_unlike
+from tfbackend.products.wheelfile import Wheel
+from tfbackend.tree.git import ancestor, files_unlike, fork_point
 
 _COMPILED = re.compile(r"\.(c|cc|cpp|cu|cuh|h|hpp|inc|proto|td|fbs|pyx)$|/api_def_\w+\.pbtxt$")
 _NOT_IN_A_WHEEL = re.compile(r"_test\.\w+$|/testdata/")
@@ -33,7 +32,7 @@ def changed_since(root: Path, base: str | None) -> set[str]:
 def warn_of_compiled(changed: Iterable[str]) -> None:
     if names := sorted(filter(_is_compiled_in, changed)):
         console.warn(
-            f"The prebuilt wheel cannot reflect your changes to C++, op or proto files: {console.some(names)}. "
+            f"The prebuilt wheel cannot reflect your changes to C++, op or proto files: {console.short_list(names)}. "
             "To try those, install without `prebuilt`."
         )
 

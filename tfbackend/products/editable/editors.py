@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfbackend.products.editable.overlay import Overlay
-from tfbackend.products.wheelfile.reading import Wheel
+from tfbackend.products.wheelfile import Wheel
 
 
 def path_line(checkout: Path) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend.products.wheelfile.reading import Wheel
-from tfbackend.tree.listing import deleted_files, uncommitted_files
+from tfbackend.products.wheelfile import Wheel
+from tfbackend.tree.git import deleted_files, uncommitted_files
 
 # The packing step moves XLA and TSL under `tensorflow`, and rewrites imports to match.
 MOVED = {

@@ -1,10 +1,13 @@
-"""The wheel that `prebuilt` names, which spares an editable install its compile."""
+"""Finds, downloads and checks the wheel that `prebuilt` names, which spares an editable install its compile."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import re
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import sys_tags
@@ -12,18 +15,24 @@ from packaging.version import Version
 
 from tfbackend import console
 from tfbackend.errors import BackendError
+from tfbackend.files import read_text, short_hash
+from tfbackend.host.python import running_python
+from tfbackend.ownership import ManagedFiles
 from tfbackend.products.editable.choice import AUTO, choose
 from tfbackend.products.editable.overlay import Overlay
-from tfbackend.products.editable.store import stored_wheel
-from tfbackend.products.wheelfile.reading import Wheel, open_wheel
+from tfbackend.products.wheelfile import Wheel, open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.locks import prebuilt_lock
+from tfbackend.state.venvs import pip, python_with_pip, with_uvs_sources
 from tfbackend.tree.model import Tree
 
 # Nobody edits more than this by hand, so the wheel must be from another commit.
 _MOST_EDITED_SHARE = 0.2
 _ALWAYS_ALLOWED_EDITS = 20
+# Holds a hash of where pip was told to look. It is there only for a wheel that can never change.
+_FINAL = "final"
+_SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_CONFIG_FILE")
 
 
 def is_auto(settings: Settings) -> bool:
@@ -66,7 +75,7 @@ def _check_release(wheel: Wheel, version: str | None) -> None:
         )
 
 
-def check_likeness(wheel: Wheel, overlay: Overlay) -> None:
+def check_similarity(wheel: Wheel, overlay: Overlay) -> None:
     """Refuse a wheel whose Python files show that it is from another commit."""
     live, edited = len(overlay.live), len(overlay.edited)
     if not live or edited > max(_ALWAYS_ALLOWED_EDITS, _MOST_EDITED_SHARE * live):
@@ -86,3 +95,35 @@ def _as_requirement(given: str) -> Requirement:
             f"`prebuilt` is {given!r}, which is neither a .whl file nor a requirement.",
             'Give "auto", a path, or something like tensorflow-cpu==2.15.0.',
         ) from None
+
+
+def stored_wheel(requirement: str, settings: Settings, state: State) -> Path:
+    """The wheel that the requirement means today. The earlier one stays until its replacement is whole."""
+    folder = state.prebuilt / short_hash(requirement, running_python().abi)
+    sources = short_hash(*map(with_uvs_sources(os.environ).get, _SOURCES))
+    earlier = next(folder.glob("*.whl"), None)
+    if earlier and read_text(folder / _FINAL) == sources:
+        return earlier
+    console.announce(f"Downloading {requirement}")
+    try:
+        with ManagedFiles(folder, "files.json", unlisted=[earlier.name] if earlier else []).replaced() as staging:
+            said = _download(requirement, staging, settings, state)
+            # An index never replaces a version's file. A folder or a page of links may,
+            # and a range or a URL may come to mean another.
+            is_pinned = re.fullmatch(r"[\w.-]+ *== *[\w.+!]+", requirement)
+            if is_pinned and not re.search("^(Looking in links.*https?://|Processing )", said, re.MULTILINE):
+                (staging / _FINAL).write_text(sources, encoding="ascii")
+    except BackendError:
+        if not (earlier and settings.offline):
+            raise
+        console.warn(f"`offline` is on, so the stored {earlier.name} is used. There may be a newer one.")
+    return next(folder.glob("*.whl"))
+
+
+def _download(requirement: str, folder: Path, settings: Settings, state: State) -> str:
+    downloader = python_with_pip(running_python().executable, settings, state)
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
+        listing = Path(scratch, "requirements.txt")  # A URL may be signed, and every user can read a command line.
+        listing.write_text(requirement, encoding="utf-8")
+        arguments = ["download", "--no-deps", "--only-binary=:all:", f"--dest={folder}", f"--requirement={listing}"]
+        return pip(downloader, arguments, settings, "pip could not download `prebuilt`.")

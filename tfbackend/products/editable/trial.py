@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -19,8 +18,8 @@ from tfbackend.errors import BackendError
 from tfbackend.files import short_hash
 from tfbackend.host.python import running_python
 from tfbackend.products.editable.overlay import Overlay
-from tfbackend.products.editable.writing import FINDER_PREFIX
-from tfbackend.products.wheelfile.reading import open_wheel
+from tfbackend.products.editable.packing import FINDER_PREFIX
+from tfbackend.products.wheelfile import Wheel, open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.venvs import ensure_venv
@@ -42,7 +41,7 @@ for package in sys.argv[2:]:
 def check_imports(editable: Path, prebuilt: str, overlay: Overlay, settings: Settings, state: State) -> None:
     """`prebuilt` is the name of the wheel that `editable` was made from."""
     with open_wheel(editable) as wheel, tempfile.TemporaryDirectory(prefix="tfbackend-") as site:
-        python = _python_with(_requirements(wheel.text("METADATA")), settings, state)
+        python = _python_with(_requirements(wheel), settings, state)
         wheel.archive.extractall(site, [member for member in wheel.members() if "/include/" not in member.filename])
         finder = next(Path(site).glob(f"{FINDER_PREFIX}*.py"))
         command = [str(python), "-c", _IMPORT, str(finder), *overlay.packages]
@@ -57,9 +56,8 @@ def check_imports(editable: Path, prebuilt: str, overlay: Overlay, settings: Set
         )
 
 
-def _requirements(metadata: str) -> list[Requirement]:
-    listed = map(Requirement, parse_email(metadata)[0].get("requires_dist", []))
-    return [each for each in listed if each.marker is None or each.marker.evaluate({"extra": ""})]
+def _requirements(wheel: Wheel) -> list[Requirement]:
+    return [each for each in wheel.requirements() if each.marker is None or each.marker.evaluate({"extra": ""})]
 
 
 def _python_with(requirements: Sequence[Requirement], settings: Settings, state: State) -> Path:

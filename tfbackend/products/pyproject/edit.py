@@ -15,7 +15,7 @@ import tomlkit
 
 from tfbackend import about
 from tfbackend.building.configure import has_foreign_rc
-from tfbackend.errors import BackendError, raise_together
+from tfbackend.errors import BackendError, raise_all
 from tfbackend.files import atomically, read_text
 from tfbackend.products.pyproject.old_rc import USERS_RC, OldRc
 from tfbackend.products.pyproject.vendoring import VENDORED, own_requirement, vendor
@@ -36,7 +36,7 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
     tree = read_tree(root)
     path = root / "pyproject.toml"
     parsed = read_pyproject(root)
-    raise_together(table_mistakes(parsed))
+    raise_all(table_mistakes(parsed))
     before = read_text(path)
     document: Any = tomlkit.parse(before)
     system = _table(document, "build-system")

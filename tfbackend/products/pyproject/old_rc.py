@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from tfbackend import rcfile
+from tfbackend import rc_syntax
 from tfbackend.files import read_text
 from tfbackend.settings.from_configure import import_rc
 from tfbackend.settings.model import DECLARATIONS
@@ -23,7 +23,7 @@ class OldRc:
             read_text(tree.generated_rc), hermetic_cuda=tree.features.hermetic_cuda
         )
         self._users_rc = tree.root / USERS_RC
-        self._can_move = any(rcfile.imported(line, tree.root) == self._users_rc for line in tree.rc)
+        self._can_move = any(rc_syntax.imported(line, tree.root) == self._users_rc for line in tree.rc)
 
     def add_settings(self, settings: Any) -> Iterator[str]:
         """Add its answers to a [tool.tfbuild] table, and yield a line for each."""
@@ -47,17 +47,17 @@ class OldRc:
     def describe_other_lines(self) -> Iterator[str]:
         for line in self._other_lines:
             fate = f"Moved to {USERS_RC}" if self._moves(line) else "Left in the backup, with no effect"
-            yield f"{fate}: {rcfile.render(line)}"
+            yield f"{fate}: {rc_syntax.render(line)}"
 
     def users_rc_text(self) -> str | None:
         """The new text of .bazelrc.user, if it gains any line. Its own lines come last, as they did."""
         before = read_text(self._users_rc)
-        present = rcfile.parse(before)
-        new = [rcfile.render(line) for line in self._other_lines if self._moves(line) and line not in present]
+        present = rc_syntax.parse(before)
+        new = [rc_syntax.render(line) for line in self._other_lines if self._moves(line) and line not in present]
         return "\n".join([*new, before]) if new else None
 
-    def _moves(self, line: rcfile.Line) -> bool:
-        imports_itself = rcfile.imported(line, self._users_rc.parent) == self._users_rc
+    def _moves(self, line: rc_syntax.Line) -> bool:
+        imports_itself = rc_syntax.imported(line, self._users_rc.parent) == self._users_rc
         return self._can_move and not imports_itself and not secret_flags_in(line)
 
 

@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 
 from tfbackend import about
 from tfbackend.files import read_text, write_if_changed
-from tfbackend.ownership import OurFiles
+from tfbackend.ownership import ManagedFiles
 from tfbackend.secrets import holds_secret, without_login
 
 VENDORED = "third_party/tfbackend"
@@ -43,8 +43,8 @@ def vendor(root: Path) -> None:
             write_if_changed(staging / name, path.read_bytes())
 
 
-def _vendored_files(root: Path) -> OurFiles:
+def _vendored_files(root: Path) -> ManagedFiles:
     """The files of a vendored copy. One from 0.1.0 has no manifest, and is known by the names that it had."""
     earlier = read_text(Path(__file__).with_name("files-of-0.1.0.txt")).split()
     is_earlier = "VERSION = " in read_text(root / VENDORED / "tfbackend/about.py")
-    return OurFiles(root / VENDORED, f"tfbackend/{about.VENDORED_MANIFEST}", unlisted=earlier if is_earlier else ())
+    return ManagedFiles(root / VENDORED, f"tfbackend/{about.VENDORED_MANIFEST}", unlisted=earlier if is_earlier else ())

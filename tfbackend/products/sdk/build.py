@@ -9,7 +9,7 @@ from tfbackend.bazel.events import Output
 from tfbackend.plan.model import Plan
 from tfbackend.products.sdk.layout import built_sources, wheel_sources, write_sdk
 from tfbackend.products.sdk.targets import library_targets
-from tfbackend.products.wheelfile.reading import open_wheel
+from tfbackend.products.wheelfile import open_wheel
 from tfbackend.tree.recipe import build_file, declared_targets
 
 

@@ -13,9 +13,9 @@ from typing import IO
 from tfbackend.bazel.events import Output
 from tfbackend.errors import BackendError
 from tfbackend.files import check_writable, entries_below, write_if_changed
-from tfbackend.ownership import OurFiles
+from tfbackend.ownership import ManagedFiles
 from tfbackend.products.sdk import descriptions
-from tfbackend.products.wheelfile.reading import Wheel
+from tfbackend.products.wheelfile import Wheel
 
 Sources = Mapping[str, Callable[[], IO[bytes]]]  # By path below the prefix.
 
@@ -63,7 +63,7 @@ def write_sdk(sources: Sources, version: str, prefix: Path) -> None:
         )
     check_destination(prefix)
     texts = descriptions.describe(libraries, version, _uses_new_abi(sources, libraries))
-    with OurFiles(prefix, MANIFEST).replaced() as staging:
+    with ManagedFiles(prefix, MANIFEST).replaced() as staging:
         for place, source in sources.items():
             (staging / place).parent.mkdir(parents=True, exist_ok=True)
             with source() as stream, (staging / place).open("wb") as target:
@@ -80,7 +80,7 @@ def check_destination(prefix: Path) -> None:
     """Refuse now, and not after hours of building, a prefix that cannot take an SDK."""
     check_writable(prefix)
     descriptions.check_prefix(prefix)
-    OurFiles(prefix, MANIFEST).names()
+    ManagedFiles(prefix, MANIFEST).names()
 
 
 def _open(path: Path) -> IO[bytes]:

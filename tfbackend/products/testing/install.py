@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.host.programs import find_program
-from tfbackend.products.editable.writing import FINDER_PREFIX
+from tfbackend.products.editable.packing import FINDER_PREFIX
 from tfbackend.settings.model import Settings
 
 _ANSWER = "installs: "

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend.errors import BackendError, closest
+from tfbackend.errors import BackendError, closest_name
 from tfbackend.tree.rules import Rule, rule_that_tests
 
 # TensorFlow's own runs on an ordinary machine leave out the tests with these tags.
@@ -21,7 +21,7 @@ class TestFile(NamedTuple):
     was_named: bool  # And not only found in a folder.
 
     @property
-    def left_out_because(self) -> str | None:
+    def exclusion_reason(self) -> str | None:
         """Why TensorFlow's own runs do not have this test."""
         if self.rule and "tpu" in self.rule.kind:
             return "it is for TPUs"
@@ -84,7 +84,7 @@ def _existing(name: str, root: Path) -> Path:
     path = next((start / name for start in starts if os.path.exists(start / name)), None)
     if path is None:
         beside = (each.name for each in (Path.cwd() / name).parent.glob("*"))
-        similar = closest(Path(name).name, beside)
+        similar = closest_name(Path(name).name, beside)
         raise BackendError(f"There is no {name}.", f"The nearest is {similar}." if similar else "Check the path.")
     path = path.resolve()
     if path != root and root not in path.parents:

@@ -49,8 +49,8 @@ def _results(runner: TestRunner, tests: Sequence[TestFile], jobs: int) -> Iterat
     """Each file's result, as soon as it is known."""
     wanted = []
     for test in tests:
-        if test.left_out_because and not test.was_named:
-            yield Result(test, Verdict.LEFT_OUT, test.left_out_because)
+        if test.exclusion_reason and not test.was_named:
+            yield Result(test, Verdict.LEFT_OUT, test.exclusion_reason)
         else:
             wanted.append(test)
     shards = {test.name: _shard_count(test, spare_jobs=jobs // len(wanted)) for test in wanted}

@@ -47,7 +47,7 @@ def judge(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
         skipped = sum(len(re.findall(r'<testcase [^>]*result="(?:suppressed|skipped)"', run.report)) for run in runs)
         counts = f"{cases - skipped:,} of {cases:,} cases ran, " if skipped else f"{cases:,} cases, " if cases else ""
         return Result(test, Verdict.PASSED, f"{counts}{max(run.seconds for run in runs):.0f} s")
-    known = f"; TensorFlow's own runs leave it out, as {test.left_out_because}" if test.left_out_because else ""
+    known = f"; TensorFlow's own runs leave it out, as {test.exclusion_reason}" if test.exclusion_reason else ""
     if bad.code is None:
         return Result(test, Verdict.FAILED, f"stopped after {bad.seconds:.0f} s; see --timeout{known}", bad.log)
     output = end_of(bad.log)

@@ -9,18 +9,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend.bazel.events import Built
+from tfbackend.building.container import wheel_from_container
 from tfbackend.building.job import Job
 from tfbackend.building.runner import Runner
 from tfbackend.building.session import build_session
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, check_writable, file_signature
 from tfbackend.products.wheel.loadable import loadable
+from tfbackend.products.wheel.packing_script import pack
 from tfbackend.products.wheel.renaming import final_name, renamed
+from tfbackend.products.wheel.repair import check_possible as check_repair_possible
+from tfbackend.products.wheel.repair import repair
+from tfbackend.products.wheelfile import check_identity, check_tags, metadata_differences, open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.settings.origins import Source
 from tfbackend.state.layout import State
 from tfbackend.state.rescued import rescue
-from tfbackend.tree.frozen import Identity
+from tfbackend.tree.identity import Identity
 from tfbackend.tree.model import Tree
 from tfbackend.tree.project import XLA
 from tfbackend.tree.recipe import Recipe
@@ -64,9 +69,7 @@ def wheel_recipe(job: Job) -> Recipe:
 
 def check_repair(settings: Settings) -> None:
     if settings.repair:
-        from tfbackend.products.wheel import repair
-
-        repair.check_possible()
+        check_repair_possible()
 
 
 @contextlib.contextmanager
@@ -75,16 +78,14 @@ def finished_wheel(job: Job, runner: Runner, built: Built) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
         kept_in = built.output_base or Path(scratch)
         wheel = _wheel_from(built, runner, wheel_recipe(job), Path(scratch))
-        with _never_losing(wheel, job.state, job.tree):
+        with rescued_on_failure(wheel, job.state, job.tree):
             runner.progress.begin("checking the wheel's libraries")
-            wheel = loadable(wheel, job.plan, job.probes, built.bazel_bin, kept_in)
-        with _never_losing(wheel, job.state, job.tree):  # From here on it is the completed wheel that is rescued.
+            wheel = loadable(wheel, job.plan, job.cache, built.bazel_bin, kept_in)
+        with rescued_on_failure(wheel, job.state, job.tree):  # From here on it is the completed wheel that is rescued.
             runner.progress.begin("naming the wheel")
-            wheel = renamed(wheel, job.plan, job.probes, kept_in)
-        with _never_losing(wheel, job.state, job.tree):
+            wheel = renamed(wheel, job.plan, job.cache, kept_in)
+        with rescued_on_failure(wheel, job.state, job.tree):
             if job.settings.repair:
-                from tfbackend.products.wheel.repair import repair
-
                 runner.progress.begin("repairing the wheel")
                 wheel = repair(wheel, Path(scratch, "repaired"), job.plan.environment["PATH"])
             runner.progress.begin("delivering the wheel")
@@ -103,17 +104,13 @@ def _built_here(job: Job, recipe: Recipe) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _built_in_container(job: Job) -> Iterator[Path]:
-    from tfbackend.building.container import wheel_from_container
-
-    with wheel_from_container(job) as wheel, _never_losing(wheel, job.state, job.tree):
+    with wheel_from_container(job) as wheel, rescued_on_failure(wheel, job.state, job.tree):
         _check(wheel, job.identity, job.promised_metadata, tag=None)  # Its tag was checked inside.
         yield wheel
 
 
 def _wheel_from(built: Built, runner: Runner, recipe: Recipe, scratch: Path) -> Path:
     if recipe.by_script:
-        from tfbackend.products.wheel.packing_script import pack
-
         wheels = pack(runner, built, scratch)
     else:
         wheels = _wheels_among(built)
@@ -143,31 +140,25 @@ def _checked_digest(path: Path, job: Job) -> str:
         _check(path, job.identity, job.promised_metadata, job.plan.tag)
         return True
 
-    job.probes.recall(("wheel", *file_signature(path), job.identity, job.plan.tag, job.promised_metadata), passes)
-    (digest,) = job.probes.digests([str(path)])
-    job.probes.save()
+    job.cache.get(("wheel", *file_signature(path), job.identity, job.plan.tag, job.promised_metadata), passes)
+    (digest,) = job.cache.digests([str(path)])
+    job.cache.save()
     return digest
 
 
 def _check(path: Path, identity: Identity, promised_metadata: str, tag: str | None) -> None:
-    from tfbackend.products.wheelfile.checks import check_identity, check_tags
-    from tfbackend.products.wheelfile.reading import open_wheel
-
     with open_wheel(path) as wheel:
         check_identity(wheel, identity)
         if tag:
             check_tags(wheel, tag)
         metadata = wheel.text("METADATA")
-        if promised_metadata and promised_metadata != metadata:
-            from tfbackend.products.metadata.compare import differences
-
-            if changes := differences(promised_metadata, metadata):
-                headline = "The wheel's metadata is not what the installer was told:"
-                raise BackendError("\n    ".join([headline, *changes]))
+        if promised_metadata and (changes := metadata_differences(promised_metadata, metadata)):
+            headline = "The wheel's metadata is not what the installer was told:"
+            raise BackendError("\n    ".join([headline, *changes]))
 
 
 @contextlib.contextmanager
-def _never_losing(wheel: Path, state: State, tree: Tree) -> Iterator[None]:
+def rescued_on_failure(wheel: Path, state: State, tree: Tree) -> Iterator[None]:
     """If the block fails, keep a copy of the wheel and say in the error where it is."""
     try:
         yield
@@ -176,7 +167,7 @@ def _never_losing(wheel: Path, state: State, tree: Tree) -> Iterator[None]:
         try:
             kept = rescue(wheel, state)
         except OSError as no_room:
-            stays_in_outputs = "bazel-out" in wheel.parts and not tree.frozen
+            stays_in_outputs = "bazel-out" in wheel.parts and not tree.sdist_identity
             place = f"It is at {wheel}" if stays_in_outputs else "The next build makes it again from the cache."
             raise BackendError(
                 f"{failure.problem}\nThe finished wheel cannot be copied ({no_room.strerror}). {place}", failure.cure

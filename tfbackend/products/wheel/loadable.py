@@ -6,52 +6,47 @@ Reading TensorFlow's binaries takes seconds, so each verdict is remembered along
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfbackend import console
 from tfbackend.building.requirements import PATCHELF, find_patchelf
 from tfbackend.diagnose.preflight import LIBRARIES, is_skipped
 from tfbackend.errors import BackendError
 from tfbackend.files import file_signature, remove, short_hash
-from tfbackend.plan.crosstool import target_architecture
-from tfbackend.plan.facts import Facts
-from tfbackend.plan.model import Plan
-from tfbackend.state.probes import Probes
+from tfbackend.host.elf import MACHINES
+from tfbackend.host.libraries import SystemLibraries
+from tfbackend.host.python import running_python
+from tfbackend.plan.model import Facts, Plan
+from tfbackend.plan.toolchain import target_architecture
+from tfbackend.products.wheel.libraries import trace, write_completed
+from tfbackend.products.wheelfile import open_wheel
+from tfbackend.state.cache import Cache
+from tfbackend.state.venvs import ensure_venv
 
-if TYPE_CHECKING:
-    from tfbackend.host.libraries import SystemLibraries
 
-
-def loadable(built: Path, plan: Plan, probes: Probes, bazel_bin: Path | None, output_base: Path) -> Path:
+def loadable(built: Path, plan: Plan, cache: Cache, bazel_bin: Path | None, output_base: Path) -> Path:
     """The wheel as it was built, or a completed copy of it in the output base."""
     facts = plan.facts
     if facts.host.system != "linux" or is_skipped(LIBRARIES, facts.settings):
         return built
     target = target_architecture(facts)
-    question = (LIBRARIES, contents_hash(built, probes), bazel_bin, plan.environment.get("LD_LIBRARY_PATH"), target)
-    completed = probes.resting_on_files(question, lambda: _examine(built, facts, bazel_bin, output_base))
+    question = (LIBRARIES, contents_hash(built, cache), bazel_bin, plan.environment.get("LD_LIBRARY_PATH"), target)
+    completed = cache.get_until_files_change(question, lambda: _examine(built, facts, bazel_bin, output_base))
     return Path(completed or built)
 
 
-def contents_hash(path: Path, probes: Probes) -> str:
+def contents_hash(path: Path, cache: Cache) -> str:
     """A hash of what is in a wheel. A packing script writes a new file each time, with the same members."""
 
     def read() -> str:
-        from tfbackend.products.wheelfile.reading import open_wheel
-
         with open_wheel(path) as wheel:
             return short_hash(path.name, [(each.filename, each.file_size, each.CRC) for each in wheel.members()])
 
-    known: str = probes.recall(("contents", *file_signature(path)), read)
+    known: str = cache.get(("contents", *file_signature(path)), read)
     return known
 
 
 def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Path) -> tuple[str | None, list[str]]:
     """The completed wheel, if one was needed, and the files that this verdict rests on."""
-    from tfbackend.products.wheel.completion import write_completed
-    from tfbackend.products.wheel.linkage import trace
-    from tfbackend.products.wheelfile.reading import open_wheel
-
     completed = output_base / "tfbackend/completed" / built.name
     with open_wheel(built) as wheel:
         linkage = trace(wheel, bazel_bin, _system_libraries(facts, output_base))
@@ -61,7 +56,7 @@ def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Pat
             raise _cannot_load(linkage.missing)
         relied_on = sorted(linkage.from_system)
         if linkage.to_add:
-            console.announce(f"Adding what the wheel rule left out: {console.some(list(linkage.to_add))}.")
+            console.announce(f"Adding what the wheel rule left out: {console.short_list(list(linkage.to_add))}.")
             remove(completed.parent)
             write_completed(wheel, linkage, completed, _patchelf(facts) if linkage.to_redirect else None)
             relied_on += [*linkage.to_add.values(), completed]
@@ -69,8 +64,6 @@ def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Pat
 
 
 def _check_architecture(machines: set[str], target: str) -> None:
-    from tfbackend.host.elf import MACHINES
-
     if machines and target in MACHINES and MACHINES[target] not in machines:
         actual = [name for name, machine in MACHINES.items() if machine in machines] or sorted(machines)
         raise BackendError(
@@ -80,22 +73,17 @@ def _check_architecture(machines: set[str], target: str) -> None:
 
 
 def _system_libraries(facts: Facts, output_base: Path) -> SystemLibraries:
-    from tfbackend.host.libraries import SystemLibraries
-
     host, settings = facts.host, facts.settings
     prefixes = [Path(host.python.executable).parent.parent]
     if host.cuda and (settings.cuda_path or not facts.tree.features.hermetic_cuda):
         prefixes.append(Path(host.cuda.path))
     prefixes += [path for path in (settings.cudnn_path, settings.nccl_path, settings.rocm_path) if path]
     folders = [prefix / name for prefix in prefixes for name in ("lib", "lib64")]
-    return SystemLibraries(folders, passing_folders=[facts.state.root, output_base])
+    return SystemLibraries(folders, temporary_folders=[facts.state.root, output_base])
 
 
 def _patchelf(facts: Facts) -> str:
     """An installed patchelf, or else one from pip. Few wheels need it, so frontends are not asked for it."""
-    from tfbackend.host.python import running_python
-    from tfbackend.state.venvs import ensure_venv
-
     if installed := find_patchelf():
         return installed
     python = ensure_venv(facts.state.pythons / PATCHELF, running_python().executable, facts.settings, [PATCHELF])
@@ -103,7 +91,7 @@ def _patchelf(facts: Facts) -> str:
 
 
 def _cannot_load(missing: dict[str, list[str]]) -> BackendError:
-    lines = [f"    {library}, for {console.some(users)}" for library, users in sorted(missing.items())]
+    lines = [f"    {library}, for {console.short_list(users)}" for library, users in sorted(missing.items())]
     headline = "The wheel would not load. Neither it, its requirements, this system nor Bazel's outputs have:"
     return BackendError(
         "\n".join([headline, *lines]),

@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from tfbackend.files import remove
-from tfbackend.plan.crosstool import target_architecture
 from tfbackend.plan.model import Plan
+from tfbackend.plan.toolchain import target_architecture
 from tfbackend.products.wheel.loadable import contents_hash
-from tfbackend.state.probes import Probes
-from tfbackend.tree.frozen import with_label
+from tfbackend.products.wheelfile import Renaming, open_wheel, writing_wheel
+from tfbackend.state.cache import Cache
+from tfbackend.tree.identity import with_label
 
 
 def final_name(built_name: str, plan: Plan) -> str:
@@ -23,7 +24,7 @@ def final_name(built_name: str, plan: Plan) -> str:
     return "-".join([name, with_label(version, plan.identity.label), *middle, platform]) + ".whl"
 
 
-def renamed(built: Path, plan: Plan, probes: Probes, output_base: Path) -> Path:
+def renamed(built: Path, plan: Plan, cache: Cache, output_base: Path) -> Path:
     """The wheel as it is, or a copy under its final name. That is kept, since writing it takes a minute."""
     path = output_base / "tfbackend/renamed" / final_name(built.name, plan)
     if path.name == built.name:
@@ -34,15 +35,11 @@ def renamed(built: Path, plan: Plan, probes: Probes, output_base: Path) -> Path:
         _write_copy(built, path)
         return True, [str(path)]
 
-    probes.resting_on_files(("renamed", contents_hash(built, probes), path), write)
+    cache.get_until_files_change(("renamed", contents_hash(built, cache), path), write)
     return path
 
 
 def _write_copy(built: Path, path: Path) -> None:
-    from tfbackend.products.wheelfile.reading import open_wheel
-    from tfbackend.products.wheelfile.renaming import Renaming
-    from tfbackend.products.wheelfile.writing import writing_wheel
-
     with open_wheel(built) as wheel:
         renaming = Renaming(wheel, path.name)
         with writing_wheel(path, renaming.dist_info, compressed=True) as copy:

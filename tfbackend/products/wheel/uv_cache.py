@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 
-def have_uv_ask_again(checkout: Path) -> None:
+def invalidate_uv_cache(checkout: Path) -> None:
     """Make the checkout look newer than it did when uv asked for this wheel.
 
     uv goes by the newest change time among its `cache-keys`, which a deleted file or a new compiler does not move.

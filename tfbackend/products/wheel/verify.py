@@ -14,8 +14,7 @@ from tfbackend.errors import BackendError
 from tfbackend.files import sha256
 from tfbackend.host.python import named_python, running_python
 from tfbackend.plan.platforms import wheel_tag
-from tfbackend.products.wheelfile.checks import check_record, check_tags
-from tfbackend.products.wheelfile.reading import Wheel, open_wheel
+from tfbackend.products.wheelfile import Wheel, check_record, check_tags, open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.records import read_records

@@ -1,0 +1,73 @@
+"""Runs any command of Bazel's as a build would run it, so that the two share their server and their work."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from tfbackend import console, process
+from tfbackend.building.configure import configure
+from tfbackend.building.dist_wheels import local_wheels_hidden
+from tfbackend.building.history import History
+from tfbackend.building.job import Job
+from tfbackend.building.obtain_bazel import ensure_bazel
+from tfbackend.building.staleness import Staleness
+from tfbackend.plan.model import Plan
+from tfbackend.secrets import holds_secret, is_secret_variable
+from tfbackend.state.locks import checkout_lock
+
+_BUILDING = ("build", "test", "coverage")
+# These fetch repositories, but do not read the rc's `build` lines, and so would fetch them all again differently.
+_WITHOUT_BUILD_OPTIONS = ("query", "fetch", "sync", "mod", "vendor")
+_FOR_REPOSITORIES = re.compile(
+    r"--(no)?(experimental_)?(override_(repository|module)|repository_cache|repo_contents_cache|distdir|registry"
+    r"|downloader_config|repository_disable_download|credential_helper\w*|enable_(bzlmod|workspace)"
+    r"|repo_remote_exec|cc_shared_library)(=.*)?"
+)
+
+
+def run_bazel(job: Job, arguments: Sequence[str]) -> int:
+    place = _place_of_command(arguments)
+    command = "".join(arguments[place : place + 1])
+    with checkout_lock(job.tree.root) as waited, contextlib.ExitStack() as during:
+        if Staleness(job.plan, job.cache).settle_last_build() or waited:
+            job.refresh()
+        plan, bazel = job.plan, ensure_bazel(job)
+        configure(plan, job.checkout)
+        job.cache.save()
+        environment = plan.environment | bazel.environment
+        flags: list[str] = []
+        if command in _WITHOUT_BUILD_OPTIONS:
+            flags, secret_variables = _repository_options(plan)
+            environment |= secret_variables
+        if command in _BUILDING:
+            _warn_of_other_settings(plan)
+            during.enter_context(Staleness(plan, job.cache).watching(did_work=lambda: True))
+        during.enter_context(local_wheels_hidden(job.tree))
+        words = [*bazel.command, *plan.rc.startup, *arguments[: place + 1], *flags, *arguments[place + 1 :]]
+        return process.attached(words, cwd=job.tree.root, env=environment)
+
+
+def _place_of_command(arguments: Sequence[str]) -> int:
+    """Where the command is, after any startup options."""
+    return next((place for place, word in enumerate(arguments) if re.fullmatch(r"[a-z][a-z_-]*", word)), len(arguments))
+
+
+def _repository_options(plan: Plan) -> tuple[list[str], dict[str, str]]:
+    """The build's options for repositories, and the variables that must stay off a command line."""
+    flags = [flag for flag in plan.options.flags if _FOR_REPOSITORIES.fullmatch(flag) and not holds_secret(flag)]
+    by_environment = {}
+    for name, value in plan.options.variables.items():
+        if is_secret_variable(name, value) or not plan.facts.bazel.gives_repo_env_to_every_command:
+            by_environment[name] = value
+        else:
+            flags.append(f"--repo_env={name}={value}")
+    return flags, by_environment
+
+
+def _warn_of_other_settings(plan: Plan) -> None:
+    history = History(plan)
+    if history.builds and not any(build.shaping.options == history.shaping.options for build in history.builds):
+        reasons = "; ".join(history.shaping.changes_since(history.builds[0].shaping))
+        console.warn(f"This will not share the last build's work, because {reasons}. Give the same -C settings.")

@@ -1,1 +1,0 @@
-"""A wheel's metadata, which installers ask for before the wheel."""

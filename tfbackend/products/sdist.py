@@ -1,0 +1,250 @@
+"""Makes the source distribution, whose bytes depend only on the files in it."""
+
+from __future__ import annotations
+
+import collections
+import os
+import posixpath
+import re
+import stat
+import struct
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import IO
+
+from packaging.utils import canonicalize_name
+
+from tfbackend import console, rc_syntax
+from tfbackend.building.job import Job, source_date
+from tfbackend.errors import BackendError, raise_all
+from tfbackend.files import atomically, read_text, stays_inside
+from tfbackend.products.metadata import Unpredictable, built_metadata, predicted
+from tfbackend.products.wheelfile import core_metadata
+from tfbackend.secrets import holds_secret, without_secrets
+from tfbackend.settings.pyproject import read_pyproject
+from tfbackend.settings.sources import keys_with_secrets
+from tfbackend.state.layout import State
+from tfbackend.tree.git import tracked_files, untracked_files, walk_files
+from tfbackend.tree.identity import SDIST_FILE, Identity, to_json
+from tfbackend.tree.model import Tree, secret_flags_in
+
+# Without SOURCE_DATE_EPOCH: early 2020, which is safely after the 1980 where zip files begin.
+DEFAULT_TIME = 1580601600
+_READ = 1 << 20
+# These can differ between wheels, by Python, platform, settings or the version of setuptools that packs them.
+_DYNAMIC = (
+    *("Requires-Dist", "Requires-Python", "Provides-Extra", "Summary", "Description", "Description-Content-Type"),
+    *("Home-page", "Download-URL", "Project-URL", "Author", "Author-email", "Maintainer", "Maintainer-email"),
+    *("License", "Keywords", "Classifier", "Platform"),
+)
+_LEVEL = 4
+_CHUNK = 1 << 20
+_WINDOW = 1 << 15
+_MOST_THREADS = 16
+_HEADER_WITHOUT_TIME_OR_NAME = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
+_EMPTY_LAST_BLOCK = b"\x03\x00"
+
+
+def make_sdist(job: Job, folder: Path) -> Path:
+    files = _files(job.tree, job.state, folder.resolve())
+    refuse_secrets(job.tree, files)
+    name, version, metadata = _name_version_and_metadata(job)
+    path = folder.resolve() / f"{canonicalize_name(name).replace('-', '_')}-{version}.tar.gz"
+    generated = {
+        "PKG-INFO": package_info(name, version, metadata),
+        SDIST_FILE: to_json(Identity(name, version, job.identity.variables)),
+    }
+    epoch = source_date()
+    files.pop(path.name, None)  # An earlier one, where they are written to the root.
+    write_sdist(path, job.tree.root, files, generated, DEFAULT_TIME if epoch is None else epoch)
+    return path
+
+
+def _name_version_and_metadata(job: Job) -> tuple[str, str, str]:
+    name, version = job.identity.name, job.identity.version
+    if name and version:
+        try:
+            return name, version, predicted(job)["METADATA"].decode()
+        except Unpredictable:
+            return name, version, ""
+    console.announce("Only a build can tell the name and version for the sdist.")
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
+        metadata = read_text(Path(scratch, built_metadata(job, Path(scratch)), "METADATA"))
+    said = core_metadata(metadata)
+    return str(said["Name"]), str(said["Version"]), metadata
+
+
+def _files(tree: Tree, state: State, destination: Path) -> dict[str, bool]:
+    """The files to pack, each with whether git says that it is executable."""
+    root = tree.root
+    skipped = {folder for folder in (state.root, destination) if root in folder.parents}
+    tracked = tracked_files(tree)
+    if (root / ".bazelrc.user").exists() and ".bazelrc.user" not in (tracked or ()):
+        console.warn(
+            "The sdist leaves out .bazelrc.user, so a wheel built from it lacks those options. See `bazel_flags`."
+        )
+    if tracked is None:
+        return dict.fromkeys(walk_files(root, root, skipped), False)
+    files = dict.fromkeys(_written_by_init(root, skipped), False) | tracked
+
+    def may_be_needed(name: str) -> bool:
+        return not name.startswith(("bazel-", ".tf_configure", "dist/")) and skipped.isdisjoint((root / name).parents)
+
+    if untracked := [name for name in untracked_files(root) if name not in files and may_be_needed(name)]:
+        console.warn(
+            f"The sdist leaves out untracked files: {console.short_list(untracked)}. `git add` any that are needed."
+        )
+    return files
+
+
+def _written_by_init(root: Path, skipped: set[Path]) -> list[str]:
+    """The files of `tfbackend init`, which are needed whether or not they have been committed."""
+    names = ["pyproject.toml"]
+    for folder in read_pyproject(root).get("build-system", {}).get("backend-path", []):
+        vendored = root / folder / "tfbackend"
+        if vendored.is_dir():
+            names += walk_files(root, vendored, skipped)
+    return names
+
+
+def refuse_secrets(tree: Tree, packed: Iterable[str]) -> None:
+    """`packed` are the files that the sdist would hold."""
+    imported = {rc_syntax.imported(line, tree.root) for line in tree.rc}
+    rc_files = [name for name in packed if "bazelrc" in name or (tree.root / name) in imported]
+    raise_all([*_in_pyproject(tree.root), *(leak for name in rc_files for leak in _in_rc(tree.root, name))])
+
+
+def _in_pyproject(root: Path) -> Iterator[BackendError]:
+    if keys := keys_with_secrets(root):
+        for key in keys:
+            yield _leak("pyproject.toml", key, "Move that setting to a variable, such as TFBUILD_REMOTE_HEADERS.")
+    else:
+        yield from _in_lines(root, "pyproject.toml")
+
+
+def _in_rc(root: Path, name: str) -> Iterator[BackendError]:
+    flags = [flag for line in rc_syntax.parse(read_text(root / name)) for flag in secret_flags_in(line)]
+    for flag in flags:
+        yield _leak(name, without_secrets(flag), "Move that line to ~/.bazelrc, or stop git from tracking the file.")
+    if not flags:
+        yield from _in_lines(root, name)
+
+
+def _in_lines(root: Path, name: str) -> Iterator[BackendError]:
+    """Secrets in comments and in other tools' tables, which are packed like the rest."""
+    for number, line in enumerate(read_text(root / name).splitlines(), start=1):
+        if holds_secret(line):
+            yield _leak(name, f"line {number}, {without_secrets(line).strip():.80}", "Take it out of the file.")
+
+
+def _leak(name: str, where: str, cure: str) -> BackendError:
+    return BackendError(f"{name} holds a credential, and the sdist would publish it: {where}.", cure)
+
+
+def package_info(name: str, version: str, metadata: str) -> str:
+    """The text of PKG-INFO. All but name and version is shown as it is here, and marked as dynamic (PEP 643)."""
+    shown = re.findall(
+        r"^(?:Summary|Requires-Python|Requires-Dist|Provides-Extra): .*", metadata.partition("\n\n")[0], re.MULTILINE
+    )
+    lines = ["Metadata-Version: 2.2", f"Name: {name}", f"Version: {version}", *shown]
+    return "\n".join([*lines, *(f"Dynamic: {field}" for field in _DYNAMIC)]) + "\n"
+
+
+def write_sdist(path: Path, root: Path, files: Mapping[str, bool], generated: Mapping[str, str], mtime: int) -> None:
+    """Pack `files` and the `generated` texts. Each file comes with whether it must be executable."""
+    with atomically(path) as scratch, scratch.open("wb") as file:
+        write_gzip(_tar(path.name.removesuffix(".tar.gz"), str(root), files, generated, mtime), file)
+
+
+def _tar(top: str, root: str, files: Mapping[str, bool], generated: Mapping[str, str], mtime: int) -> Iterator[bytes]:
+    def header(name: str, size: int, *, executable: bool = False, link: str = "") -> bytes:
+        member = tarfile.TarInfo(f"{top}/{name}")
+        member.size, member.mtime, member.mode = size, mtime, 0o755 if executable else 0o644
+        if link:
+            member.type, member.linkname = tarfile.SYMTYPE, link
+        return member.tobuf(tarfile.PAX_FORMAT, "utf-8")
+
+    for name, text in generated.items():
+        content = text.encode()
+        yield header(name, len(content)) + content + bytes(-len(content) % tarfile.BLOCKSIZE)
+    absent = []
+    for name in sorted(files.keys() - generated.keys()):
+        path = f"{root}/{name}"
+        try:
+            status = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            absent.append(name)
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            if link := _inward_link(root, name):
+                yield header(name, 0, link=link)
+                continue
+            if not os.path.isfile(path):
+                console.warn(f"The sdist leaves out {name}, a link to a place outside the checkout.")
+                continue
+            status = os.stat(path)
+        if stat.S_ISREG(status.st_mode):
+            has_run_bit = os.name != "nt" and bool(status.st_mode & stat.S_IXUSR)
+            yield header(name, status.st_size, executable=files[name] or has_run_bit)
+            yield from _content(path, status.st_size)
+    if absent:
+        console.warn(
+            f"The sdist lacks tracked files that are deleted or not checked out: {console.short_list(absent)}."
+        )
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _inward_link(root: str, name: str) -> str | None:
+    """A link's target as a relative path, if it lies in the checkout. Installers refuse any other."""
+    target = Path(os.path.relpath(os.path.realpath(f"{root}/{name}"), root)).as_posix()
+    return posixpath.relpath(target, posixpath.dirname(name) or ".") if stays_inside(target) else None
+
+
+def _content(path: str, size: int) -> Iterator[bytes]:
+    with open(path, "rb", buffering=0) as stream:
+        left = size
+        while left:
+            block = stream.read(min(left, _READ))
+            if not block:
+                raise BackendError(f"{path} changed while it was being read.", "Build again.")
+            left -= len(block)
+            yield block
+    yield bytes(-size % tarfile.BLOCKSIZE)
+
+
+def write_gzip(pieces: Iterable[bytes], file: IO[bytes]) -> None:
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    waiting: collections.deque[Future[bytes]] = collections.deque()
+    checksum = length = 0
+    history = b""
+    file.write(_HEADER_WITHOUT_TIME_OR_NAME)
+    with ThreadPoolExecutor(threads) as pool:
+        for chunk in _chunks(pieces):
+            waiting.append(pool.submit(_deflate, chunk, history))
+            checksum, length, history = zlib.crc32(chunk, checksum), length + len(chunk), chunk[-_WINDOW:]
+            if len(waiting) > 2 * threads:
+                file.write(waiting.popleft().result())
+        file.writelines(future.result() for future in waiting)
+    file.write(_EMPTY_LAST_BLOCK + struct.pack("<II", checksum, length & 0xFFFFFFFF))
+
+
+def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    held: list[bytes] = []
+    size = 0
+    for piece in pieces:
+        held.append(piece)
+        size += len(piece)
+        if size >= _CHUNK:
+            yield b"".join(held)
+            held, size = [], 0
+    yield b"".join(held)
+
+
+def _deflate(chunk: bytes, history: bytes) -> bytes:
+    """A sync flush ends on a byte boundary without ending the stream, so the results can simply be joined."""
+    compressor = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS, zdict=history)
+    return compressor.compress(chunk) + compressor.flush(zlib.Z_SYNC_FLUSH)

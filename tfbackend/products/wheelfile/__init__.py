@@ -1,1 +1,0 @@
-"""The wheel format, which several products read or write."""
