@@ -8,6 +8,7 @@ import pytest
 
 from rig import PROJECT, replace, tools, write
 from rig.checkout import Checkout
+from rig.toolchain import Toolchain
 from rig.wheels import make_wheel
 from tfbackend import about
 from tfbackend.files import remove
@@ -97,3 +98,18 @@ def test_its_editable_install_outlives_our_pruning_and_can_be_replaced(earlier, 
         earlier.append("minitf/report.py", f"MARK = {mark!r}\n")
         assert tools.run(python, "-c", "import minitf; print(minitf.report.MARK)") == f"{mark}\n"
         earlier.run(*install, "-C", f"prebuilt={wheel}")
+
+
+def test_an_upgrade_from_0_2_0_recompiles_nothing_and_still_follows_the_headers_that_it_noted(fresh, tmp_path):
+    checkout = fresh()
+    python = tools.virtual_environment(tmp_path / "venv", *(PROJECT / "tests/released/d8ab3a3").glob("*.whl"))
+    checkout.run(python, "-m", "tfbackend", "build")
+    rc = (checkout.root / ".tf_configure.bazelrc").read_text().partition("\n")[2]
+    checkout.build()
+    assert ": 0 actions run, 0 cache hits" in checkout.said
+    assert (checkout.root / ".tf_configure.bazelrc").read_text().partition("\n")[2] == rc
+
+    toolchain = Toolchain(checkout, tmp_path)
+    checkout.run(python, "-m", "tfbackend", "build")
+    toolchain.set_header(3)
+    assert (toolchain.total(), checkout.actions) == (3, 3)

@@ -14,7 +14,7 @@ from tfbackend.diagnose.preflight import CHECKS
 from tfbackend.settings.pyproject import parse_toml, read_pyproject
 from tfbackend.settings.schema import json_schema
 
-LAYERS = ["settings", "state", "tree", "host", "bazel", "plan", "diagnose", "building", "products", "cli"]
+LAYERS = ["settings", "state", "tree", "host", "bazel", "plan", "diagnose", "building", "progress", "products", "cli"]
 
 
 def test_generated_files_are_current(monkeypatch):

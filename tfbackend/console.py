@@ -60,11 +60,6 @@ def error(message: str) -> None:
     say(f"{_paint('error:', _RED, sys.stderr.isatty())} {message}")
 
 
-def has_terminal() -> bool:
-    with _terminal() as terminal:
-        return terminal is not None
-
-
 @contextlib.contextmanager
 def live_status(describe: Callable[[], str], *, only_on_terminal: bool = False) -> Iterator[None]:
     """Keep `describe()` on the terminal's last row, or print it at intervals where there is no terminal."""
@@ -81,7 +76,7 @@ def live_status(describe: Callable[[], str], *, only_on_terminal: bool = False) 
                 say(text)
                 printed = time.monotonic()
         if terminal is not None:
-            _draw(terminal, f"{_SAVE}\x1b[r\x1b[{os.get_terminal_size(terminal).lines};1H{_ERASE}{_RESTORE}")
+            _draw(terminal, f"{_SAVE}\x1b[r\x1b[{_size(terminal).lines};1H{_ERASE}{_RESTORE}")
 
     with _terminal() as terminal:
         if terminal is not None:
@@ -136,7 +131,7 @@ def _terminal() -> Iterator[int | None]:
             # Only Windows Terminal takes escape codes unasked, and there only the standard streams have a size.
             terminal = sys.stderr.fileno()
     try:
-        yield terminal if terminal is not None and min(os.get_terminal_size(terminal)) > 2 else None
+        yield terminal if terminal is not None and min(_size(terminal)) > 2 else None
     finally:
         if terminal is not None and terminal > 2:
             os.close(terminal)
@@ -144,18 +139,24 @@ def _terminal() -> Iterator[int | None]:
 
 def _draw_above_spinner(terminal: int, text: str) -> None:
     """Insert rows above pip's spinner, which keeps its line and its column."""
-    width = os.get_terminal_size(terminal).columns - 1
+    width = max(1, _size(terminal).columns - 1)
     rows = [row for line in text.splitlines() for row in textwrap.wrap(line, width)]
     _draw(terminal, "".join(f"{_MAKE_ROOM}{_SAVE}{_INSERT_LINE}\r{row}{_RESTORE}{_DOWN}" for row in rows))
 
 
 def _draw_last_row(terminal: int, text: str) -> None:
     """Draw the status row, and confine scrolling to the rows above so that the frontend's output stays apart."""
-    with contextlib.suppress(OSError):
-        columns, rows = os.get_terminal_size(terminal)
-        line = _paint(text[: columns - 1], _CYAN, on_terminal=True)
-        _draw(terminal, f"{_SAVE}\x1b[r{_RESTORE}{_MAKE_ROOM}")
-        _draw(terminal, f"{_SAVE}\x1b[1;{rows - 1}r\x1b[{rows};1H{line}{_ERASE}{_RESTORE}")
+    columns, rows = _size(terminal)
+    line = _paint(text[: columns - 1], _CYAN, on_terminal=True)
+    _draw(terminal, f"{_SAVE}\x1b[r{_RESTORE}{_MAKE_ROOM}")
+    _draw(terminal, f"{_SAVE}\x1b[1;{rows - 1}r\x1b[{rows};1H{line}{_ERASE}{_RESTORE}")
+
+
+def _size(terminal: int) -> os.terminal_size:
+    try:
+        return os.get_terminal_size(terminal)
+    except OSError:  # It has been closed, and the build goes on under nohup.
+        return os.terminal_size((0, 0))
 
 
 def _draw(terminal: int, text: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
 import shutil
 import stat
@@ -95,11 +96,20 @@ def remove(path: Path) -> None:
     shutil.rmtree(path)
 
 
+def remove_ours(folder: Path, ours: Iterable[Path]) -> None:
+    """Delete these paths, and then each folder from theirs up to `folder` that this leaves empty."""
+    for path in list(ours):
+        remove(path)
+        with contextlib.suppress(OSError):
+            for parent in itertools.takewhile(lambda parent: parent != folder.parent, path.parents):
+                parent.rmdir()
+
+
 def entries_below(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
     """Each file and link below a folder. Other builds may delete some meanwhile."""
     for parent, _, names in os.walk(folder):
         for name in names:
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError, PermissionError):
                 path = os.path.join(parent, name)
                 yield path, os.lstat(path)
 

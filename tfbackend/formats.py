@@ -17,10 +17,10 @@ class NewerFormat(BackendError):
 
 
 def read_stored(path: Path, newest_format: int, fields: Mapping[str, type | tuple[type, ...]]) -> dict[str, Any] | None:
-    """A stored document, or None if it is missing, or damaged so that it lacks one of these `fields`."""
+    """A stored document, or None if it is missing, unreadable, or damaged so that it lacks one of these `fields`."""
     try:
         stored = json.loads(read_text(path))
-    except (ValueError, RecursionError, BackendError):
+    except (ValueError, RecursionError, BackendError, PermissionError):
         return None
     if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
         return None

@@ -14,14 +14,14 @@ _Config = Optional[Mapping[str, Union[str, Sequence[str]]]]
 
 
 def get_requires_for_build_wheel(config_settings: _Config = None) -> list[str]:
-    from tfbackend.building.requirements import build_requirements
+    from tfbackend.products.wheel.build import build_requirements
 
     with _job(config_settings) as job:
         return build_requirements(job)
 
 
 def get_requires_for_build_editable(config_settings: _Config = None) -> list[str]:
-    from tfbackend.building.requirements import build_requirements
+    from tfbackend.products.wheel.build import build_requirements
 
     with _job(config_settings) as job:
         return [] if job.settings.prebuilt else build_requirements(job)
@@ -47,7 +47,7 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 
 
 def build_wheel(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
-    from tfbackend.products.wheel.build import make_wheel
+    from tfbackend.products.request import make_wheel
     from tfbackend.products.wheel.uv_cache import invalidate_uv_cache
 
     with _job(config_settings, metadata_directory) as job:

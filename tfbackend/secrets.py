@@ -1,6 +1,6 @@
 """What counts as a secret, and how text is rid of one. No other module decides this.
 
-A secret is known by where it stands: a login or a signed query in a URL, the value of a header, or the value of
+A secret is known by where it stands: a login before a host, a signed query, the value of a header, or the value of
 something with a name like TOKEN. Once one has been seen there, it is also hidden wherever else it turns up.
 """
 
@@ -25,6 +25,16 @@ _COMPILER_FLAG = re.compile(r"[-/]D|--\w*(copt|cxxopt|conlyopt|linkopt)=")  # It
 _LOGIN = r"(?P<secret>[^/\s]{1,4096})@"
 _LOGIN_IN_URL = re.compile(rf"(?<=://){_LOGIN}")
 _LOGIN_IN_ADDRESS = re.compile(rf"(?:^|(?<=://)){_LOGIN}")  # A remote service may be given with no scheme.
+# With no scheme, as in me:password@host. An image's digest, a C++ symbol's version and a mail address look alike.
+_BARE_LOGIN = re.compile(
+    r"(?<![^\s='\",])(?!mailto:)(?P<secret>[\w.%+\\-]{1,200}:(?![:/])[^\s/]{1,4096})@"
+    r"(?!sha256:)(?:[a-z][a-z\d.-]{0,250}|\d+(?:\.\d+){3}|\[[\da-f:]+\])(?::\d+)?(?![^\s/'\",])",
+    re.IGNORECASE,
+)
+# Where an address is expected, a token may stand alone before it.
+_LOGIN_OF_SERVICE = re.compile(
+    rf"(?:proxy|remote_cache|remote_executor|remote_downloader|bes_backend) ?[= ] ?['\"]?{_LOGIN}", re.IGNORECASE
+)
 _SIGNED_QUERY = re.compile(
     r"[?&](?:[\w-]{0,40}(?:signature|credential)|sig|key)=(?P<secret>[^\s&#'\"]+)", re.IGNORECASE
 )
@@ -35,6 +45,7 @@ _ASSIGNED_VALUE = re.compile(r"=['\"]?(?P<secret>[^\s&'\"]*)")
 _SHORTEST_TO_LOOK_FOR = 8  # A shorter one could be an ordinary word.
 
 _seen: set[str] = set()
+_public = {"tensorflow", "tfbackend"}
 
 
 def without_login(address: str) -> str:
@@ -54,12 +65,19 @@ def holds_secret(text: str) -> bool:
 
 
 def is_secret_variable(name: str, value: str) -> bool:
-    return _is_secret_assignment(name, value) or holds_secret(value)
+    return (
+        _is_secret_assignment(name, value) or holds_secret(value) or bool(_LOGIN_OF_SERVICE.search(f"{name}={value}"))
+    )
 
 
 def note(values: Iterable[str]) -> None:
     """Have these values hidden from now on, wherever they appear."""
     _seen.update(value for value in values if len(value) >= _SHORTEST_TO_LOOK_FOR)
+
+
+def declare_public(texts: Iterable[object]) -> None:
+    """Keep these paths, labels and file names whole. A word that is in one of them cannot be kept secret anyway."""
+    _public.update(map(str, texts))
 
 
 def register_those_in(texts: Iterable[str]) -> None:
@@ -71,7 +89,8 @@ def register_those_in(texts: Iterable[str]) -> None:
 
 def register_environment() -> None:
     note(value for name, value in os.environ.items() if _is_secret_assignment(name, value))
-    register_those_in(value for value in os.environ.values() if "://" in value)
+    register_those_in(value for value in os.environ.values() if "://" in value or "@" in value)
+    register_those_in(f"{name}={value}" for name, value in os.environ.items() if name.lower().endswith("proxy"))
 
 
 def without_secrets(text: str) -> str:
@@ -86,7 +105,8 @@ def without_secrets(text: str) -> str:
         position = max(position, end)
     text = "".join([*pieces, text[position:]])
     for secret in sorted(_seen, key=len, reverse=True):
-        text = text.replace(secret, HIDDEN)
+        if secret in text and not any(secret in public for public in tuple(_public)):
+            text = text.replace(secret, HIDDEN)
     return text
 
 
@@ -103,6 +123,9 @@ def _places_of_secrets(text: str) -> Iterator[tuple[int, int]]:
     if "://" in text:
         yield from (found.span("secret") for found in _LOGIN_IN_URL.finditer(text) if _is_login(found))
         yield from (found.span("secret") for found in _SIGNED_QUERY.finditer(text))
+    if "@" in text:
+        yield from (found.span("secret") for found in _LOGIN_OF_SERVICE.finditer(text))
+        yield from (found.span("secret") for found in _BARE_LOGIN.finditer(text) if not _is_in_compiler_flag(found))
     if "_header" in text:
         yield from (found.span("secret") for found in _HEADER.finditer(text))
     if _SECRET_NAME.search(text):
@@ -122,6 +145,11 @@ def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
                 position = value.end()
                 if not _ORDINARY_VALUE.fullmatch(value["secret"]):
                     yield value.span("secret")
+
+
+def _is_in_compiler_flag(found: re.Match[str]) -> bool:
+    word = found.string[max(0, found.start() - 200) : found.end()].split()[-1]
+    return bool(_COMPILER_FLAG.match(word.lstrip("'\"")))
 
 
 def _is_login(found: re.Match[str]) -> bool:

@@ -1,12 +1,24 @@
+import math
 import os
 
 from rig import write
 from tfbackend.bazel import disk_cache
+from tfbackend.files import remove
+
+NEW, MIDDLE, OLD = (digit * 64 for digit in "abc")
 
 
-def test_the_disk_cache_loses_its_oldest_entries_first(tmp_path):
+def test_the_disk_cache_loses_its_oldest_entries_first_and_no_other_file(tmp_path):
     disk_cache.claim(tmp_path)
-    for age, name in enumerate(["cas/aa/new", "ac/bb/middle", "cas/cc/old"]):
+    for age, name in enumerate([f"cas/aa/{NEW}", f"ac/bb/{MIDDLE}", f"cas/cc/{OLD}", "ac/mine/notes"]):
         os.utime(write(tmp_path, {name: "x" * 10}) / name, (100 - age,) * 2)
-    assert disk_cache.trim(tmp_path, 25) == 10
-    assert sorted(path.name for path in tmp_path.glob("*/*/*")) == ["middle", "new"]
+    assert disk_cache.trim(tmp_path, 25) == 98
+    assert sorted(path.name for path in tmp_path.glob("*/*/*")) == [NEW, MIDDLE, "notes"]
+
+
+def test_a_cache_that_was_emptied_by_hand_is_not_trusted(tmp_path):
+    disk_cache.claim(tmp_path)
+    write(tmp_path, {f"ac/aa/{NEW}": ""})
+    assert disk_cache.last_trimmed(tmp_path) < math.inf
+    remove(tmp_path / "ac")
+    assert disk_cache.last_trimmed(tmp_path) == math.inf

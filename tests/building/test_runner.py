@@ -168,9 +168,7 @@ def test_progress_shows_in_a_real_terminal_under_plain_pip(checkout, tmp_path):
 
     try:
         wait_until(lambda: stalled.action() and "actions" in screen())
-        assert re.fullmatch(
-            r"tfbackend: building, \d+ of \d+ actions, \d+ cache hits, \d+ s", screen().splitlines()[-1]
-        )
+        assert re.fullmatch(r"tfbackend: building, \d+ of \d+ actions, \d+ s", screen().splitlines()[-1])
         stalled.action()[0].kill()
         wait_until(lambda: "Successfully built" in screen())
         assert "Building wheel for minitf (pyproject.toml) ... done" in screen()

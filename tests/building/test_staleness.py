@@ -1,13 +1,13 @@
 """Whatever can change a result is in its key, and nothing else is."""
 
-import random
+import os
 import re
 import shutil
 
 import pytest
 
 from rig import replace, servers, tools, write
-from rig.checkout import add_step, member, wait_until
+from rig.checkout import WHEEL_TARGET, add_step, member, wait_until
 from rig.hosts import LINUX, plan_for, variables
 from rig.toolchain import Toolchain
 from tfbackend.errors import BackendError
@@ -22,11 +22,12 @@ def toolchain(checkout, tmp_path):
 def test_an_edit_during_a_build_is_gone_once_it_is_undone(on_bazel, tmp_path, version, disk_cache):
     checkout = on_bazel(version)
     toolchain = Toolchain(checkout, tmp_path)
+    checkout.write({".bazelrc.user": "build --show_timestamps --ui_event_filters=-info\n"})
     toolchain.edit_while_compiling(7, then=toolchain.undo)
     assert toolchain.total(disk_cache=disk_cache) == 7
     assert "minitf/kernel.cc changed during the build" in checkout.said
     assert toolchain.total(disk_cache=disk_cache) == 0
-    assert checkout.actions == 3  # That compile, the link and the wheel.
+    assert ": 3 actions run" in checkout.said  # That compile, the link and the wheel.
     assert "during the build" not in checkout.said
 
 
@@ -41,13 +42,7 @@ def test_the_next_build_sees_to_an_edit_under_a_build_that_was_killed(toolchain,
     assert toolchain.total() == 0
 
 
-def test_a_log_written_into_the_checkout_is_no_edit(checkout):
-    add_step(checkout, f"echo {random.random()} > {checkout.root}/build.log; touch $@")
-    checkout.build()
-    assert "during the build" not in checkout.said
-
-
-def test_the_compiler_proper_and_the_headers_that_were_read_are_in_the_keys(toolchain, tmp_path):
+def test_the_compiler_proper_is_in_the_keys_and_a_changed_header_bypasses_the_remote_cache(toolchain, tmp_path):
     checkout = toolchain.checkout
     with servers.nginx_cache(tmp_path / "cache") as (address, _):
         checkout.env |= {"TFBUILD_REMOTE_CACHE": f"http://{address}", "TFBUILD_DISK_CACHE": "false"}
@@ -57,10 +52,52 @@ def test_the_compiler_proper_and_the_headers_that_were_read_are_in_the_keys(tool
         write(tmp_path, {"include/unrelated.h": "", "bin/unrelated": "#!/bin/sh"})
         assert (toolchain.total(), checkout.actions) == (10, 0)
         toolchain.set_header(100)
-        assert toolchain.total() == 110
-        assert "a system header" in checkout.said
-        toolchain.set_header(0)
-        assert (toolchain.total(), checkout.actions) == (10, 0)
+        assert (toolchain.total(), checkout.actions) == (110, 3)
+        assert "site.h changed, and a remote cache cannot tell" in checkout.said
+
+
+@pytest.mark.parametrize("version", ["7.7.1", "5.4.1"])
+def test_a_system_header_that_changes_is_shadowed_or_vanishes_redoes_only_its_reader(on_bazel, tmp_path, version):
+    checkout = on_bazel(version)
+    toolchain = Toolchain(checkout, tmp_path)
+    assert toolchain.total() == 0
+    rc = (checkout.root / ".tf_configure.bazelrc").read_text()
+
+    toolchain.set_header(1)
+    assert "Cost: 1 of 3 compiles" in checkout.tfbackend("plan", "--cost")
+    assert (toolchain.total(), checkout.actions) == (1, 3)
+    assert f"{tmp_path}/include/site.h changed" in checkout.said
+
+    write(tmp_path, {"in-front/site.h": "#define FROM_HEADER 2\n"})
+    checkout.tfbackend("bazel", "clean")  # Only the disk cache is left to be stale.
+    assert (toolchain.total(), checkout.actions) == (2, 3)
+
+    (tmp_path / "in-front/site.h").unlink()
+    assert toolchain.total() == 1
+    (tmp_path / "include/site.h").unlink()
+    assert "site.h: No such file" in checkout.tfbackend("build", ok=False)
+    assert (checkout.root / ".tf_configure.bazelrc").read_text() == rc
+
+
+def test_a_header_that_only_bazel_typed_by_hand_has_read_is_followed(toolchain):
+    checkout = toolchain.checkout
+    checkout.tfbackend("configure")
+    checkout.bazel("build", WHEEL_TARGET)
+    assert (toolchain.total(), checkout.actions) == (0, 0)
+    toolchain.set_header(5)
+    assert toolchain.total() == 5
+
+
+def test_an_edit_under_bazel_run_is_followed_up_by_a_build_and_by_no_other_command(toolchain):
+    checkout = toolchain.checkout
+    checkout.write({"minitf/show.sh": "#!/bin/sh"})
+    checkout.append("minitf/BUILD", 'sh_binary(name = "show", srcs = ["show.sh"], data = [":_core.so"])\n')
+    toolchain.edit_while_compiling(7, then=toolchain.undo)
+    assert "changed during the build" in checkout.tfbackend("bazel", "run", "//minitf:show")
+    checkout.tfbackend("bazel", "info", "bazel-bin")
+    assert (checkout.root / "bazel-bin/minitf/_core.so").exists()
+    assert "Cost: 1 of 3 compiles" in checkout.tfbackend("plan", "--cost")
+    assert toolchain.total() == 0
 
 
 def test_a_tool_is_the_one_that_is_there_now(checkout, tmp_path):
@@ -137,3 +174,15 @@ def test_a_tool_named_by_its_path_is_each_checkouts_own(tree, cli):
         root = tree(era, {"bin/gen": "#!/bin/sh"})
         cli("configure", "-Ctools=./bin/gen")
         assert f"--action_env=PATH={root}/bin:" in (root / ".tf_configure.bazelrc").read_text()
+
+
+def test_naming_a_tool_once_leaves_no_trace_in_later_keys(tree, cli, tmp_path, monkeypatch):
+    rc = tree() / ".tf_configure.bazelrc"
+    write(tmp_path, {"mine/bash": "#!/bin/sh"})
+    monkeypatch.setenv("PATH", f"{tmp_path}/mine:{os.environ['PATH']}")
+    cli("configure")
+    before = rc.read_text()
+    cli("configure", "-Ctools=bash")
+    assert f"PATH={tmp_path}/mine:" in rc.read_text()
+    cli("configure")
+    assert rc.read_text() == before

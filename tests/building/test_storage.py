@@ -1,4 +1,10 @@
+import json
+import time
+
+import pytest
+
 from rig import write
+from tfbackend.systems import this_machine
 
 
 def test_pruning_touches_only_what_we_made(tmp_path, cli):
@@ -15,3 +21,30 @@ def test_pruning_touches_only_what_we_made(tmp_path, cli):
     cli("cache", "prune", "--all", f"-Cdisk_cache={tmp_path}/shared")
     assert not (tmp_path / "state/v1/outputs/live").exists()
     assert all((tmp_path / name).exists() for name in [*theirs, "state/v1/rescued/b.whl"])
+
+
+def test_pruning_everything_spares_a_users_files_in_folders_with_our_names(tmp_path, cli):
+    folders = ("bazel/7.1.0", "builds/20240101-120000", "downloads/contents", "disk-cache/ac")
+    ours = ["bazel/7.1.0/bazel", "builds/20240101-120000/log", "downloads/content_addressable/sha256/a/file"]
+    state = write(tmp_path / "state/v1", dict.fromkeys([*ours, *(f"{folder}/mine" for folder in folders)], "x"))
+    assert "freeing -" not in cli("cache", "prune", "--all")
+    assert {path.parent for path in state.rglob("mine")} == {state / folder for folder in folders}
+    assert not any((state / name).exists() for name in ours)
+
+
+@pytest.mark.parametrize(
+    ("state", "machine", "prune", "stays"),
+    [
+        ("running", "another-node", ["--all"], True),
+        ("succeeded", "another-node", [], True),
+        ("succeeded", "another-node", ["--all"], False),
+        ("succeeded", this_machine(), [], False),
+    ],
+)
+def test_the_outputs_of_a_checkout_on_another_node(tmp_path, cli, state, machine, prune, stays):
+    record = {"format": 1, "started": 0, "updated": time.time(), "goal": "w", "checkout": "/local/tf", "log": "/l"}
+    files = {"outputs/tf/DO_NOT_BUILD_HERE": "/local/tf"}
+    files["builds/20240101-120000/record.json"] = json.dumps(record | {"state": state, "machine": machine})
+    root = write(tmp_path / "state/v1", files)
+    cli("cache", "prune", *prune)
+    assert (root / "outputs/tf").exists() == stays

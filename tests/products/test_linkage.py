@@ -5,7 +5,7 @@ import pytest
 from rig import tools
 from rig.wheels import make_wheel
 from tfbackend.host.libraries import SystemLibraries
-from tfbackend.products.wheel.libraries import trace
+from tfbackend.products.wheel.libraries.linkage import trace
 from tfbackend.products.wheelfile import open_wheel
 
 

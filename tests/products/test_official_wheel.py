@@ -14,7 +14,7 @@ from rig.trees import PACKAGE, make_tree
 from tfbackend.files import remove
 from tfbackend.host.libraries import SystemLibraries
 from tfbackend.products.metadata import predict
-from tfbackend.products.wheel.libraries import trace
+from tfbackend.products.wheel.libraries.linkage import trace
 from tfbackend.products.wheelfile import core_metadata, metadata_differences, open_wheel
 
 pytestmark = pytest.mark.real

@@ -16,6 +16,7 @@ import psutil
 from rig import EXAMPLES, append, replace, tools, write
 from tfbackend.files import remove
 from tfbackend.settings.configure_variables import ALL_VARIABLES
+from tfbackend.versions import numbers
 
 NO_DOWNLOADS = "build --experimental_repository_disable_download\n"
 # These servers live for seconds, so the JVM's optimising compiler would only slow them down.
@@ -44,7 +45,7 @@ class Checkout:
         replace(
             self.root / "pyproject.toml", "requires = []", f'requires = ["tfbackend @ {tools.own_wheel().as_uri()}"]'
         )
-        if self.version < "6":
+        if numbers(self.version) < (6,):
             rc = self.root / ".bazelrc"
             rc.write_text(re.sub(r".*(bzlmod|rules_java_builtin).*\n", "", rc.read_text()))
         bazel = tools.bazel(self.version)

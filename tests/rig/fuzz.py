@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from tfbackend import rc_syntax
-from tfbackend.bazel.events import read_events
+from tfbackend.bazel.events import read_outputs
 from tfbackend.diagnose.failures.explain import explain_file
 from tfbackend.errors import BackendError
 from tfbackend.secrets import holds_secret, without_secrets
@@ -80,7 +80,7 @@ PARSERS = {
     ),
     "log": (read_log, some_log, [("", "warning: no such file ", ""), ("", "://a", ""), ("", "--a_header=", "")]),
     "events": (
-        lambda path: len(read_events(path).outputs),
+        lambda path: len(read_outputs(path).outputs),
         some_events,
         [('{"id":{"namedSet":', "[", ""), ('{"id":{"workspace":"', "a", "")],
     ),

@@ -13,10 +13,10 @@ class Toolchain:
         self._real_cc1plus = tools.run("gcc", "-print-prog-name=cc1plus").strip()
         driver = f"""#!/bin/sh
 case "$*" in *" -c "*kernel.cc*) [ ! -e {folder}/before ] || . {folder}/before;; esac
-gcc -B{folder}/bin/ -isystem {folder}/include "$@" || exit
+gcc -B{folder}/bin/ -isystem {folder}/in-front -isystem {folder}/include "$@" || exit
 case "$*" in *" -c "*kernel.cc*) [ ! -e {folder}/after ] || . {folder}/after;; esac
 """
-        write(folder, {"cc": driver})
+        write(folder, {"cc": driver, "in-front/other.h": ""})
         self.set_compiler(0)
         self.set_header(0)
         self.set_source(0)

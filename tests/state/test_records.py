@@ -13,6 +13,6 @@ def test_old_logs_are_pruned_and_a_dead_build_is_not_called_running(tmp_path, cl
     )
     write(state.builds, {f"19990101-{number:06}/record.json": stored for number in range(60)})
     assert cli("status").startswith("interrupted: w")
-    with records.recording(state, goal="new", checkout="/c"):
+    with records.recording(state, {"goal": "new", "checkout": "/c"}):
         assert cli("status").startswith("running: new")
     assert len(list(state.builds.iterdir())) == records.KEPT

@@ -1,19 +1,22 @@
-"""Bazel's disk cache, seen from outside: counting hits while a build runs, and keeping it within bounds."""
+"""Bazel's disk cache, seen from outside: keeping it within bounds, and evicting stale compiles."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import os
-import time
+import re
 from pathlib import Path
 
+from tfbackend.bazel.outputs import files_read
 from tfbackend.files import entries_below, write_if_changed
 
 _TAG = "CACHEDIR.TAG"
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# A Bazel disk cache that tfbackend made and may trim.\n"
 _STORES = ("ac", "cas")
-_RECOUNT_SECONDS = 5
+_ENTRY = re.compile(r"[0-9a-f]{64}")
+# In an action's result, which is a protobuf message: the end of an output's path, and then the hash of its content.
+_DEPENDENCY_FILE = re.compile(rb"\.d\x12.\n@([0-9a-f]{64})", re.DOTALL)
 
 
 def claim(folder: Path, *, is_default: bool = False) -> None:
@@ -27,49 +30,47 @@ def is_ours(folder: Path) -> bool:
     return (folder / _TAG).is_file() and b"tfbackend" in (folder / _TAG).read_bytes()
 
 
-def trim(folder: Path, limit: int) -> int:
-    """Delete the least recently used entries beyond `limit` bytes, and return the bytes freed.
+def trim(folder: Path, limit: int) -> float:
+    """Delete the least recently used entries beyond `limit` bytes. Return when the last of those was used, or 0.
 
     Bazel's own trimming arrived in 7.4, and runs only in a server that has idled for minutes.
     """
     if not is_ours(folder):
         return 0
     entries = [
-        (_used(status), status.st_size, path) for name in _STORES for path, status in entries_below(folder / name)
+        (max(status.st_atime, status.st_mtime), status.st_size, path)
+        for name in _STORES
+        for path, status in entries_below(folder / name)
+        if _ENTRY.fullmatch(os.path.basename(path))
     ]
     excess = sum(size for _, size, _ in entries) - limit
-    freed = 0
-    for _, size, path in sorted(entries):
-        if limit > 0 and freed >= excess:  # With no room at all, empty files go too.
+    last_deleted = 0.0
+    for used, size, path in sorted(entries):
+        if limit > 0 and excess <= 0:  # With no room at all, empty files go too.
             break
-        Path(path).unlink(missing_ok=True)
-        freed += size
-    if freed:
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # Another user's may be out of reach.
+            os.unlink(path)
+        excess -= size
+        last_deleted = used
+    if last_deleted:
         (folder / _TAG).touch()
-    return freed
+    return last_deleted
 
 
 def last_trimmed(folder: Path) -> float:
-    """The time from which the cache has lost nothing. That cannot be known of one that others may trim."""
-    return (folder / _TAG).stat().st_mtime if is_ours(folder) else math.inf
+    """When we last deleted entries. It is infinity for a cache that others may trim, or that someone has emptied."""
+    if is_ours(folder) and any(entries_below(folder / "ac")):
+        return (folder / _TAG).stat().st_mtime
+    return math.inf
 
 
-class HitCounter:
-    """Counts hits while a build runs. Bazel reports them only at the end, but it touches each entry that it uses."""
-
-    def __init__(self, folder: Path) -> None:
-        self._since = time.time()
-        self._unused = [os.path.join(parent, name) for parent, _, names in os.walk(folder / "ac") for name in names]
-        self._before = len(self._unused)
-        self._counted = time.monotonic()
-
-    def count(self) -> int:
-        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
-            with contextlib.suppress(OSError):
-                self._unused = [path for path in self._unused if _used(os.stat(path)) < self._since]
-            self._counted = time.monotonic()
-        return self._before - len(self._unused)
-
-
-def _used(status: os.stat_result) -> float:
-    return max(status.st_atime, status.st_mtime)
+def evict_readers(folder: Path, headers: set[str]) -> int:
+    """Delete the results of the compiles that read one of these headers, and return how many there were."""
+    evicted = 0
+    for result, _ in entries_below(folder / "ac"):
+        with contextlib.suppress(FileNotFoundError):  # Bazel ignores a result that has lost one of its files.
+            digests = [digest.decode() for digest in _DEPENDENCY_FILE.findall(Path(result).read_bytes())]
+            if any(headers & files_read(folder / "cas" / digest[:2] / digest) for digest in digests):
+                os.unlink(result)
+                evicted += 1
+    return evicted

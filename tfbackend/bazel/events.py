@@ -1,10 +1,17 @@
-"""Reads what a build made from Bazel's build events. Its output folders also hold files from earlier builds."""
+"""Reads Bazel's build events: what a build made, how much work that was, and what failed.
+
+Decisions rest on these. Bazel's console text changes with display options, and its folders hold earlier builds' files.
+"""
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import json
+import os
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -12,7 +19,13 @@ from urllib.parse import unquote, urlsplit
 from tfbackend.errors import BackendError
 
 MAX_EVENT_BYTES = 64 << 20
-_WANTED = (b'"namedSet"', b'"targetCompleted"', b'"workspace"')
+_MOST_OUTPUT_BYTES = 1 << 20
+_ABOUT_OUTPUTS = re.compile(rb'{"id":{"(namedSet|targetCompleted|workspace)"')
+# All but the console's text, and the events that are many and large in any build.
+_ABOUT_OUTCOME = re.compile(rb'{"id":{"(?!(progress|namedSet)")')
+_CACHE_HITS = ("disk cache hit", "remote cache hit")
+_NOT_WORK = ("total", "internal", "action cache hit")
+_MALFORMED = (KeyError, TypeError, AttributeError, ValueError, RecursionError)
 
 
 class Output(NamedTuple):
@@ -48,18 +61,80 @@ class Built(NamedTuple):
         return self.execution_root.parent.parent if self.execution_root else None
 
 
-def read_events(path: Path) -> Built:
+@dataclass
+class Outcome:
+    """How one run of Bazel went, whether or not it succeeded."""
+
+    actions_run: int = 0
+    cache_hits: int = 0
+    is_counted: bool = False  # False if Bazel died before it could count.
+    errors: list[str] = field(default_factory=list)  # Bazel's own messages, and what failed actions printed.
+    action_exit_codes: list[int] = field(default_factory=list)
+    failed_downloads: list[str] = field(default_factory=list)
+
+    @property
+    def did_work(self) -> bool:
+        """Whether any output may have been written."""
+        return bool(self.actions_run or self.cache_hits or not self.is_counted)
+
+
+def read_outcome(path: Path) -> Outcome:
+    """As much as the events tell. A run that was killed leaves few, or none."""
+    outcome = Outcome()
+    with contextlib.suppress(OSError, *_MALFORMED):
+        for event in _events(path, _ABOUT_OUTCOME):
+            if "buildMetrics" in event:
+                _add_counts(outcome, event["buildMetrics"].get("actionSummary", {}))
+            elif "action" in event and not event["action"].get("success"):
+                _add_failed_action(outcome, event["action"])
+            elif "fetch" in event and not event["fetch"].get("success"):
+                outcome.failed_downloads.append(event["id"]["fetch"]["url"])
+            elif "description" in event.get("aborted", {}):
+                outcome.errors.append(event["aborted"]["description"])
+            elif "finished" in event:
+                _add_message(outcome, event["finished"])
+    return outcome
+
+
+def _add_counts(outcome: Outcome, summary: dict[str, Any]) -> None:
+    # Before Bazel 5 there is only a total, which includes the stamp that every build writes.
+    total = {"name": "any", "count": max(0, int(summary.get("actionsExecuted", 0)) - 1)}
+    for runner in summary.get("runnerCount", [total]):
+        if runner["name"] in _CACHE_HITS:
+            outcome.cache_hits += runner.get("count", 0)
+        elif runner["name"] not in _NOT_WORK:
+            outcome.actions_run += runner.get("count", 0)
+    outcome.is_counted = True
+
+
+def _add_failed_action(outcome: Outcome, action: dict[str, Any]) -> None:
+    spawn = action.get("failureDetail", {}).get("spawn", {})
+    outcome.action_exit_codes.append(spawn.get("spawnExitCode", action.get("exitCode", 0)))
+    _add_message(outcome, action)
+    for stream in ("stdout", "stderr"):
+        with contextlib.suppress(KeyError, OSError), _local_path(action[stream], None).open("rb") as printed:
+            printed.seek(max(0, printed.seek(0, os.SEEK_END) - _MOST_OUTPUT_BYTES))
+            outcome.errors.append(printed.read().decode(errors="replace"))
+
+
+def _add_message(outcome: Outcome, payload: dict[str, Any]) -> None:
+    detail = payload.get("failureDetail", {})
+    if "message" in detail and "spawn" not in detail:  # A command's message only quotes the command.
+        outcome.errors.append(detail["message"])
+
+
+def read_outputs(path: Path) -> Built:
     try:
-        return _read(path)
-    except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
+        return _read_outputs(path)
+    except _MALFORMED:
         raise BackendError("Bazel's build events cannot be read.", "Build again. Finished work is kept.") from None
 
 
-def _read(path: Path) -> Built:
+def _read_outputs(path: Path) -> Built:
     root = None
     sets = {}  # Sets of files, which nest, by their id.
     defaults: dict[str, list[Any]] = {}  # The sets that hold each target's default outputs.
-    for event in _events(path):
+    for event in _events(path, _ABOUT_OUTPUTS):
         if "workspaceInfo" in event:
             root = Path(event["workspaceInfo"]["localExecRoot"])
         elif "namedSetOfFiles" in event:
@@ -92,10 +167,11 @@ def _in_full(label: str) -> str:
     return label if ":" in label else f"{label}:{label.rpartition('/')[2]}"
 
 
-def _events(path: Path) -> Iterator[dict[str, Any]]:
+def _events(path: Path, wanted: re.Pattern[bytes]) -> Iterator[dict[str, Any]]:
+    """The events whose first bytes match. Parsing them all would take seconds."""
     with path.open("rb") as stream:
         while line := stream.readline(MAX_EVENT_BYTES):
-            if line.startswith(b'{"id"') and any(key in line[:32] for key in _WANTED):
+            if wanted.match(line):
                 yield json.loads(line)
 
 

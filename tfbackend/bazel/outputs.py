@@ -1,7 +1,8 @@
-"""What a build has left in `bazel-out`: what its compiles read, and how to make Bazel forget some of it."""
+"""Looks into `bazel-out`: finds the files that each compile read, and deletes outputs so that Bazel redoes them."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import stat
@@ -21,31 +22,36 @@ def written_since(bazel_out: Path, moment: float) -> Iterator[Path]:
         yield from (path for path in paths if not path.is_symlink() and last_changed(path) >= moment)
 
 
-def is_list_of_inputs(path: Path) -> bool:
+def is_dependency_file(path: Path) -> bool:
+    """Whether this is the `.d` file in which a compiler lists what it read."""
     return path.suffix == ".d" and "_objs" in path.parts
 
 
-def inputs_listed_in(path: Path) -> set[str]:
-    """The source and the headers that a compiler noted in a `.d` file."""
-    rule = path.read_text("utf-8", "surrogateescape").partition(": ")[2]
+def outputs_of_compile(dependency_file: Path) -> set[Path]:
+    return {dependency_file, dependency_file.with_suffix(".o")}
+
+
+def files_read(dependency_file: Path) -> set[str]:
+    """The source and the headers in a `.d` file: absolute, or relative to the execution root."""
+    rule = dependency_file.read_text("utf-8", "surrogateescape").partition(": ")[2]
     words = _WORD_OF_MAKEFILE.findall(rule) if "\\ " in rule else rule.split()
     return {word.replace("\\ ", " ") for word in words}
 
 
-def forget_made_from(sources: Collection[str], bazel_out: Path, moment: float) -> None:
-    """Delete what may have been made from these sources since then, so that Bazel makes it or restores it again.
+def real_place(path: str, workspace: Path, execution_root: Path) -> str:
+    """The file behind a path that starts at the execution root. Its links are not used: each build replaces them."""
+    top = os.path.normpath(path).partition(os.sep)[0]
+    starts = {"external": execution_root.parent.parent, "bazel-out": execution_root}
+    return os.path.realpath(starts.get(top, workspace) / path)
 
-    Compiles are nearly all of the work, and each says what it read. Of any other action that is not known.
-    """
-    names = {os.path.basename(source) for source in sources}  # Bazel reaches a file through links of many paths.
-    outputs = set(written_since(bazel_out, moment))
-    for listing in list(filter(is_list_of_inputs, outputs)):
-        if names.isdisjoint(map(os.path.basename, inputs_listed_in(listing))):
-            outputs -= {listing, listing.with_suffix(".o")}
+
+def delete(outputs: Collection[Path]) -> None:
+    """Delete outputs, so that Bazel makes them again or restores them from a cache."""
     for path in outputs:
         path.parent.chmod(path.parent.stat().st_mode | stat.S_IWUSR)
-        path.chmod(stat.S_IRWXU)  # Windows keeps a read-only file.
-        path.unlink()
+        with contextlib.suppress(FileNotFoundError):
+            path.chmod(stat.S_IRWXU)  # Windows keeps a read-only file.
+            path.unlink()
     # Bazel knows a folder that was declared as a file only by its time.
-    for folder in {folder for path in outputs for folder in path.parents if bazel_out in folder.parents}:
+    for folder in {folder for path in outputs for folder in path.parents if "bazel-out" in folder.parent.parts}:
         os.utime(folder)

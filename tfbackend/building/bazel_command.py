@@ -6,18 +6,18 @@ import contextlib
 import re
 from collections.abc import Sequence
 
-from tfbackend import console, process
+from tfbackend import process
 from tfbackend.building.configure import configure
 from tfbackend.building.dist_wheels import local_wheels_hidden
-from tfbackend.building.history import History
 from tfbackend.building.job import Job
+from tfbackend.building.listeners import Listener, Listeners
 from tfbackend.building.obtain_bazel import ensure_bazel
-from tfbackend.building.staleness import Staleness
+from tfbackend.building.staleness import guarding_against_staleness
 from tfbackend.plan.model import Plan
 from tfbackend.secrets import holds_secret, is_secret_variable
 from tfbackend.state.locks import checkout_lock
 
-_BUILDING = ("build", "test", "coverage")
+_BUILDING = ("build", "run", "test", "coverage")
 # These fetch repositories, but do not read the rc's `build` lines, and so would fetch them all again differently.
 _WITHOUT_BUILD_OPTIONS = ("query", "fetch", "sync", "mod", "vendor")
 _FOR_REPOSITORIES = re.compile(
@@ -27,11 +27,11 @@ _FOR_REPOSITORIES = re.compile(
 )
 
 
-def run_bazel(job: Job, arguments: Sequence[str]) -> int:
+def run_bazel(job: Job, arguments: Sequence[str], listeners: Sequence[Listener]) -> int:
     place = _place_of_command(arguments)
     command = "".join(arguments[place : place + 1])
     with checkout_lock(job.tree.root) as waited, contextlib.ExitStack() as during:
-        if Staleness(job.plan, job.cache).settle_last_build() or waited:
+        if waited:
             job.refresh()
         plan, bazel = job.plan, ensure_bazel(job)
         configure(plan, job.checkout)
@@ -42,8 +42,8 @@ def run_bazel(job: Job, arguments: Sequence[str]) -> int:
             flags, secret_variables = _repository_options(plan)
             environment |= secret_variables
         if command in _BUILDING:
-            _warn_of_other_settings(plan)
-            during.enter_context(Staleness(plan, job.cache).watching(did_work=lambda: True))
+            Listeners(listeners, job.state.generated).notify(lambda listener: listener.on_bazel_command(plan))
+            flags = during.enter_context(guarding_against_staleness(plan, job.cache, lambda: True, arguments))
         during.enter_context(local_wheels_hidden(job.tree))
         words = [*bazel.command, *plan.rc.startup, *arguments[: place + 1], *flags, *arguments[place + 1 :]]
         return process.attached(words, cwd=job.tree.root, env=environment)
@@ -64,10 +64,3 @@ def _repository_options(plan: Plan) -> tuple[list[str], dict[str, str]]:
         else:
             flags.append(f"--repo_env={name}={value}")
     return flags, by_environment
-
-
-def _warn_of_other_settings(plan: Plan) -> None:
-    history = History(plan)
-    if history.builds and not any(build.shaping.options == history.shaping.options for build in history.builds):
-        reasons = "; ".join(history.shaping.changes_since(history.builds[0].shaping))
-        console.warn(f"This will not share the last build's work, because {reasons}. Give the same -C settings.")

@@ -66,3 +66,11 @@ def prepare(plan: Plan, checkout: Path) -> None:
         ensure_venv(folder, python, facts.settings, facts.tree.build_packages)
     for helper in plan.helpers:
         write_if_changed(helper.path, helper.text, mode=helper.mode)
+
+
+def output_folders(plan: Plan) -> list[Path]:
+    """The checkout's `bazel-out`, if it has one yet."""
+    if plan.output_base:
+        return list(plan.output_base.glob("execroot/*/bazel-out"))
+    links = (path.resolve() for path in plan.facts.tree.root.glob("*out") if path.is_symlink())
+    return [folder for folder in links if folder.name == "bazel-out"]

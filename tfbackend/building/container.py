@@ -6,11 +6,10 @@ import calendar
 import contextlib
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfbackend import console, process
 from tfbackend.building.container_image import START_SCRIPT, Engine, Image, examine_image, find_engine, install_runtime
@@ -29,7 +28,7 @@ from tfbackend.settings.pyproject import read_pyproject, settings_table
 from tfbackend.settings.sources import PREFIX, ConfigSettings, canonical
 from tfbackend.state.bundle import offline_bundle
 from tfbackend.state.locks import machine_lock
-from tfbackend.state.records import read_records
+from tfbackend.state.records import RecordFields, read_records
 from tfbackend.versions import dotted
 
 _PASSED = (
@@ -51,20 +50,12 @@ class _Invocation(NamedTuple):
     environment: dict[str, str]
 
 
-@contextlib.contextmanager
-def wheel_from_container(job: Job) -> Iterator[Path]:
-    job.state.create()
-    with tempfile.TemporaryDirectory(prefix="wheel-", dir=job.state.root) as folder:
-        build_in_container(job, ["build", "wheel", "--out", folder], [Path(folder)])
-        yield next(Path(folder).glob("*.whl"))
-
-
-def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> dict[str, Any]:
+def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> RecordFields:
     """Run a command of ours that builds, relay its output and return its record. It writes to `folders`."""
 
     def describe() -> str:
         running = (record for record in read_records(job.state, skip_newer=True) if record["state"] == "running")
-        return f"in {job.settings.container}: {next(running, {}).get('progress', 'starting')}"
+        return f"in {job.settings.container}: {next(running, RecordFields()).get('progress', 'starting')}"
 
     with (
         machine_lock(job.state),

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import about, console, process
-from tfbackend.building.requirements import AUDITWHEEL, PATCHELF
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, short_hash, write_if_changed
-from tfbackend.host.programs import find_program
+from tfbackend.host.programs import AUDITWHEEL, PATCHELF, find_program
 from tfbackend.host.python import running_python
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State

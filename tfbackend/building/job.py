@@ -24,6 +24,7 @@ from tfbackend.plan.options import EffectiveOptions
 from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.plan.planner import make_plan
 from tfbackend.plan.toolchain import named_compiler
+from tfbackend.secrets import declare_public
 from tfbackend.settings.sources import ConfigSettings, load_settings
 from tfbackend.state.bundle import offline_bundle
 from tfbackend.state.cache import Cache
@@ -65,6 +66,7 @@ class Job:
         self.tree = tree.with_rc_files(self.settings.startup_flags)
         self.state = State.locate(self.settings.state_dir)
         self.recipe = self._recipe()
+        declare_public([self.checkout, self.state.root, self.recipe.target if self.recipe else ""])
         self.promised_metadata = read_text(prepared / "METADATA") if prepared else ""
         self.today = _build_date(self.promised_metadata)
 
@@ -93,7 +95,9 @@ class Job:
         host = detect_host(self.settings, self.checkout, self.state, self.cache, self._needs(environ), environ)
         bazel = BazelFeatures(self._bazel_version())
         facts = Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today)
-        return make_plan(with_toolchain_examined(facts, self.cache))
+        plan = make_plan(with_toolchain_examined(facts, self.cache))
+        declare_public([plan.wheel, plan.toolchain, host.python.executable, plan.disk_cache])
+        return plan
 
     def refresh(self) -> None:
         """Forget the facts that another build may have changed, by holding memory or by downloading Bazel."""

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from tfbackend import console
 from tfbackend.about import VERSION
 from tfbackend.bazel import disk_cache
-from tfbackend.bazel.progress import Progress
 from tfbackend.bazel.server import stop_server
-from tfbackend.building.configure import configure, refusal_to_overwrite
+from tfbackend.building.configure import configure, output_folders, refusal_to_overwrite
 from tfbackend.building.job import Job
+from tfbackend.building.listeners import Listener, Listeners
 from tfbackend.building.obtain_bazel import ensure_bazel
 from tfbackend.building.runner import Runner
-from tfbackend.building.staleness import Staleness
 from tfbackend.diagnose import preflight
 from tfbackend.diagnose.findings import CheckContext, Finding
 from tfbackend.files import remove
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import hermetic_clang
 from tfbackend.state.locks import checkout_lock, machine_lock
-from tfbackend.state.records import recording
+from tfbackend.state.records import RecordFields, recording
+from tfbackend.systems import this_machine
 from tfbackend.tree.git import head_commit
 from tfbackend.versions import dotted
 
@@ -37,49 +36,44 @@ def findings(job: Job, *, is_doctor: bool = False) -> list[Finding]:
 
 
 @contextlib.contextmanager
-def build_session(job: Job, title: str) -> Iterator[Runner]:
+def build_session(job: Job, title: str, listeners: Sequence[Listener]) -> Iterator[Runner]:
     """Get ready to run Bazel, and record what happens in the block. `title` says what is being built."""
     preflight.enforce(findings(job))
     with machine_lock(job.state) as waited, checkout_lock(job.tree.root) as waited_here:
-        settled = Staleness(job.plan, job.cache).settle_last_build()
-        if waited or waited_here or settled:
+        if waited or waited_here:
             job.refresh()
         plan = job.plan
-        progress = Progress()
-        hits = disk_cache.HitCounter(plan.disk_cache) if plan.disk_cache and console.has_terminal() else None
-        commit = head_commit(job.tree.root)
-        with recording(job.state, **_description(plan, title, commit)) as record:
-
-            def describe() -> str:
-                status = progress.describe(hits.count() if hits else None)
-                record.heartbeat(status)
-                return status
-
+        had_outputs = bool(output_folders(plan))
+        with recording(job.state, _description(plan, title)) as record:
+            audience = Listeners(listeners, record.folder)
             for choice in plan.choices:
                 console.announce(choice)
             console.say(f"Building {title}. Log: {record.log}")
-            try:
-                with console.live_status(describe):
-                    bazel = ensure_bazel(job)
-                    record.update(versions=_versions(plan) | {"bazel": bazel.version})
-                    configure(plan, job.checkout)
-                    job.cache.save()
-                    yield Runner(plan, bazel, record, progress, job.cache, commit)
-            finally:
-                record.update(actions_run=progress.executed, cache_hits=progress.cache_hits)
-                _tidy(plan, progress)
+            with record.heartbeat(audience.status), console.live_status(audience.status):
+                bazel = ensure_bazel(job)
+                record.update({"versions": _versions(plan) | {"bazel": bazel.version}})
+                configure(plan, job.checkout)
+                job.cache.save()
+                runner = Runner(plan, bazel, job.cache, record, audience)
+                try:
+                    yield runner
+                finally:
+                    _tidy(runner, had_outputs=had_outputs)
 
 
-def _description(plan: Plan, title: str, commit: str | None) -> dict[str, Any]:
+def _description(plan: Plan, title: str) -> RecordFields:
     return {
         "tfbackend": VERSION,
         "goal": title,
         "checkout": str(plan.facts.tree.root),
-        "commit": commit,
+        "machine": this_machine(),
+        "commit": head_commit(plan.facts.tree.root),
         "settings": plan.facts.settings.shown(),
         "compiler": str(plan.toolchain),
         "cpu_flags": [flag for flag in plan.options.values("copt") if flag.startswith(("-m", "/arch"))],
         "cpu": plan.facts.host.cpu,
+        "actions_run": 0,
+        "cache_hits": 0,
     }
 
 
@@ -91,11 +85,19 @@ def _versions(plan: Plan) -> dict[str, str | None]:
     return {"compiler": compiler, "cuda": dotted(toolchain.cuda_version) or None}
 
 
-def _tidy(plan: Plan, progress: Progress) -> None:
-    from_sdist = plan.facts.tree.sdist_identity is not None
-    if from_sdist and plan.output_base:
+def _tidy(runner: Runner, *, had_outputs: bool) -> None:
+    """Trim the disk cache. After a build from an sdist, delete the outputs too if that cache holds them all."""
+    plan = runner.plan
+    is_all_cached = bool(plan.disk_cache) and not had_outputs  # Bazel stores only what it has just made.
+    if plan.disk_cache and runner.did_work():
+        limit = plan.facts.settings.disk_cache_size << 20
+        if disk_cache.trim(plan.disk_cache, limit) >= runner.record.fields["started"]:
+            is_all_cached = False
+            console.warn(
+                f"The disk cache is limited to {console.size(limit)}, which is less than this one build needs. "
+                "Raise `disk_cache_size`, or other checkouts and earlier settings will recompile."
+            )
+    if plan.facts.tree.sdist_identity and plan.output_base:
         stop_server(plan.output_base)
-        if plan.disk_cache:  # Without one, the outputs are all that the next build from an sdist can resume from.
+        if is_all_cached:
             remove(plan.output_base)
-    if plan.disk_cache and progress.did_work():
-        disk_cache.trim(plan.disk_cache, plan.facts.settings.disk_cache_size << 20)

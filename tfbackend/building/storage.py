@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +13,18 @@ import psutil
 
 from tfbackend import console
 from tfbackend.bazel import disk_cache, server
-from tfbackend.files import entries_below, is_partial, remove, writer_of
+from tfbackend.bazel.find import PROGRAM
+from tfbackend.building.system_headers import LEDGERS_IN_DISK_CACHE
+from tfbackend.files import entries_below, is_partial, remove, remove_ours, writer_of
 from tfbackend.plan import caches
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State, managed_entries
 from tfbackend.state.locks import machine_lock, prebuilt_lock
-from tfbackend.state.records import delete_records
+from tfbackend.state.records import delete_records, read_records
 from tfbackend.state.rescued import rescue
+from tfbackend.systems import this_machine
+
+_OF_DOWNLOAD_CACHE = re.compile(r"sha\d+|blake3|[0-9a-f]{64}|gc_lock|_trash")
 
 
 class Stored(NamedTuple):
@@ -35,39 +43,62 @@ def list_stored(settings: Settings, state: State) -> list[Stored]:
 def prune(settings: Settings, state: State, *, everything: bool) -> None:
     """Free what no checkout uses, or `everything` but rescued wheels, copied tools and small generated files."""
     with machine_lock(state), prebuilt_lock(state):
-        _prune_outputs(state, everything=everything)
+        is_in_use = _prune_outputs(state, everything=everything)
         if state.disk_cache.exists():
             disk_cache.claim(state.disk_cache, is_default=True)
         for folder in _disk_caches(settings, state):
             disk_cache.trim(folder, 0 if everything else settings.disk_cache_size << 20)
+            if everything and disk_cache.is_ours(folder):
+                remove(folder / LEDGERS_IN_DISK_CACHE)
         for wheel in list(state.containers.glob("*/*/rescued/**/*.whl")):
             rescue(wheel, state)
             wheel.unlink()
         for path in _abandoned_files(state):
             remove(path)
-        if everything and not any(map(server.is_busy, _output_bases(state))):
+        if everything and not is_in_use:
             delete_records(state, keep=0)
             for folder in _replaceable(state).values():
-                _empty(folder)
+                with _skipping_forbidden():
+                    remove_ours(folder, _ours_in(folder, state))
 
 
-def _empty(folder: Path) -> None:
-    """Delete what is ours in a folder, and the folder too if that was all."""
-    for path in managed_entries(folder):
-        remove(path)
-    with contextlib.suppress(OSError):
-        folder.rmdir()
+def _ours_in(folder: Path, state: State) -> list[Path]:
+    """What tfbackend or its Bazel put in one of the state's folders."""
+    entries = managed_entries(folder)
+    if folder == state.bazels:  # Each version is a conda environment, or a single program.
+        return [entry if (entry / "conda-meta").is_dir() else entry / PROGRAM for entry in entries]
+    if folder == state.downloads:
+        return [path for entry in entries for path in entry.glob("*") if _OF_DOWNLOAD_CACHE.fullmatch(path.name)]
+    return entries
 
 
-def _prune_outputs(state: State, *, everything: bool) -> None:
+def _prune_outputs(state: State, *, everything: bool) -> bool:
+    """Return whether a build is running."""
+    # The nodes of a cluster share a state folder, but not their locks, their processes or their local disks.
+    records = list(read_records(state, skip_newer=True))
+    running = {record["checkout"] for record in records if record["state"] == "running"}
+    elsewhere = {record["checkout"] for record in records if record.get("machine", this_machine()) != this_machine()}
+    is_in_use = bool(running)
     for base in _output_bases(state):
         workspace = _workspace(base)
-        orphaned = workspace is None or not workspace.exists()
-        if server.is_busy(base):
+        orphaned = workspace is None or not (os.path.exists(workspace) or str(workspace) in elsewhere)
+        if server.is_busy(base) or str(workspace) in running:
             console.warn(f"Bazel is at work in {base}, so it stays.")
+            is_in_use = True
         elif everything or orphaned:
             server.stop_server(base)
-            remove(base)
+            with _skipping_forbidden():
+                remove(base)
+    return is_in_use
+
+
+@contextlib.contextmanager
+def _skipping_forbidden() -> Iterator[None]:
+    """In a state folder that a group shares, what another user has made private stays."""
+    try:
+        yield
+    except PermissionError as error:
+        console.warn(f"{error.filename} is another user's, so it stays.")
 
 
 def _abandoned_files(state: State) -> list[Path]:
@@ -104,7 +135,7 @@ def _output_bases(state: State) -> list[Path]:
 
 
 def _is_output_base(folder: Path) -> bool:
-    return bool(_workspace(folder)) or ((folder / "server").is_dir() and (folder / "lock").is_file())
+    return bool(_workspace(folder)) or (os.path.isdir(folder / "server") and os.path.isfile(folder / "lock"))
 
 
 def _workspace(output_base: Path) -> Path | None:

@@ -17,7 +17,6 @@ from tfbackend.plan.options import EffectiveOptions
 from tfbackend.plan.passthrough import flag_options
 from tfbackend.plan.toolchain import choose_toolchain
 from tfbackend.state.cache import Cache
-from tfbackend.state.system_headers import SystemHeaders
 
 # Flags that lead the compiler to other programs, headers or libraries.
 _REDIRECTING = re.compile(r"-(stdlib=|-sysroot=/|-gcc-toolchain=/|-gcc-install-dir=/|B/|fno-integrated-as).*")
@@ -27,27 +26,24 @@ _VERSION_HEADERS = ("include/cudnn.h", "include/cudnn_version.h", "include/nccl.
 
 
 def with_toolchain_examined(facts: Facts, cache: Cache) -> Facts:
-    """The facts with the contents and the limits of the toolchain that they lead to."""
+    """The facts with the hashes and the gaps of the toolchain that they lead to."""
     toolchain, host = choose_toolchain(facts), facts.host
     files = [*host.named_tools.values(), *_gpu_files(facts)]
-    others = [digest for digest in cache.digests(files) if digest] if files else []
+    others = short_hash(*filter(None, cache.digests(files)))
     if toolchain.compiler is None or host.system == "windows":
-        return facts._replace(host=host._replace(toolchain_hashes=ToolchainHashes(others=short_hash(*others))))
+        return facts._replace(host=host._replace(toolchain_hashes=ToolchainHashes(others=others)))
     requested = EffectiveOptions(
         [*facts.requested().flags, *(option.flag for option in flag_options(facts.passthrough))]
     )
     flags = [flag for kind in ("copt", "cxxopt") for flag in requested.values(kind) if _REDIRECTING.fullmatch(flag)]
     environment = seen_by_actions(facts, toolchain)
     found = survey(toolchain.compiler, flags, environment, cache)
-    changed_headers = SystemHeaders(facts.state, found.compiling, cache).changed()
-    other_contents = short_hash(*others, *changed_headers.items())
-    host = host._replace(
-        toolchain_hashes=ToolchainHashes(found.compiling, found.linking, other_contents, tuple(found.headers))
-    )
+    hashes = ToolchainHashes(found.compiling, found.linking, others, found.headers, found.include_folders)
+    host = host._replace(toolchain_hashes=hashes)
     if host.system == "linux" and facts.tree.project.has_configure:
         link_flags = [flag for flag in requested.values("linkopt") if _CHOOSING_A_LINKER.fullmatch(flag)]
         trial = Trial(toolchain.compiler, host.architecture, flags, link_flags, environment)
-        if known := cache.get(("limits", trial, found.compiling, found.linking, *others), trial.limits):
+        if known := cache.get(("limits", trial, found.compiling, found.linking, others), trial.limits):
             host = host._replace(toolchain_gaps=ToolchainGaps(tuple(known[0]), known[1]))
     return facts._replace(host=host)
 

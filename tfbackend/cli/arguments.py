@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from pathlib import Path
 
-from tfbackend.products.goals import GOALS
-from tfbackend.products.request import Request
+from tfbackend.secrets import declare_public
+from tfbackend.settings.model import Settings
+from tfbackend.settings.sources import load_some
+from tfbackend.state.layout import State
+from tfbackend.tree.model import workspace_file_in
 
+_NEEDED_ANYWHERE = ("state_dir", "disk_cache", "disk_cache_size", "python", "offline")
 _SETTING_FLAGS = ("-C", "--config-setting", "--config-settings")
 
 
@@ -22,14 +25,14 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def add_goal(parser: ArgumentParser) -> None:
-    meaning = f"any of {', '.join(GOALS)}, and labels such as //package:name (the wheel by default)"
-    parser.add_argument("words", nargs="*", metavar="GOAL", help=meaning)
+def command_in(words: list[str]) -> str:
+    place = _after_settings(words, 0)
+    return words[place] if place < len(words) else ""
 
 
-def parse(parser: ArgumentParser, argv: Sequence[str] | None) -> Namespace:
+def parse(parser: ArgumentParser, words: list[str]) -> Namespace:
     """The arguments, with every -C gathered in `config`, and with `request` for a command that takes goals."""
-    ours, for_bazel = _split_off_bazels(sys.argv[1:] if argv is None else list(argv))
+    ours, for_bazel = _split_off_bazels(words)
     arguments, extra = parser.parse_known_args(ours)
     arguments.for_bazel = for_bazel
     takes_goal = "words" in arguments
@@ -43,18 +46,14 @@ def parse(parser: ArgumentParser, argv: Sequence[str] | None) -> Namespace:
     for key, value in arguments.settings_before + arguments.settings:
         arguments.config.setdefault(key, []).append(value)
     if takes_goal:
-        arguments.request = _request(parser, arguments.words)
-    if "prefix" in arguments and takes_goal:
-        needs_prefix = bool(arguments.request and arguments.request.takes_prefix)
-        if needs_prefix != (arguments.prefix is not None):
-            parser.error("libtensorflow needs --prefix DIR, and nothing else takes it")
+        arguments.request = arguments.parse_goals(parser, arguments)
     return arguments
 
 
 def _split_off_bazels(words: list[str]) -> tuple[list[str], list[str]]:
     """Our words, and those that `tfbackend bazel` passes on unread: all that follow its own -C settings."""
     command = _after_settings(words, 0)
-    if words[command : command + 1] != ["bazel"] or words[command + 1 :] in (["-h"], ["--help"]):
+    if command_in(words) != "bazel" or words[command + 1 :] in (["-h"], ["--help"]):
         return words, []
     start = _after_settings(words, command + 1)
     rest = words[start:]
@@ -67,13 +66,6 @@ def _after_settings(words: list[str], place: int) -> int:
     return place
 
 
-def _request(parser: ArgumentParser, words: Sequence[str]) -> Request | None:
-    try:
-        return Request.parse(words) if words else None
-    except ValueError as error:
-        parser.error(str(error))
-
-
 def _is_option(word: str) -> bool:
     return word.startswith("-") and not word.startswith("-//")  # That is how Bazel leaves a target out.
 
@@ -83,3 +75,12 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError("should be KEY=VALUE, as in -C opt=true")
     return key, value
+
+
+def settings_and_state(arguments: Namespace) -> tuple[Settings, State]:
+    """The few settings that matter in any folder. Outside a workspace, a pyproject.toml is another project's."""
+    here = Path.cwd()
+    settings = load_some(_NEEDED_ANYWHERE, here, arguments.config, from_file=bool(workspace_file_in(here)))
+    state = State.locate(settings.state_dir)
+    declare_public([here, state.root])
+    return settings, state

@@ -8,6 +8,7 @@ from pathlib import Path
 from tfbackend.building.bazel_command import run_bazel
 from tfbackend.building.container import run_in_container
 from tfbackend.building.job import Job
+from tfbackend.progress.history import HistoryKeeper
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,4 +21,6 @@ def run(arguments: Namespace) -> int:
 
 
 def run_bazel_for(job: Job, words: list[str]) -> int:
-    return run_in_container(job, ["bazel", *words]) if job.settings.container else run_bazel(job, words)
+    return (
+        run_in_container(job, ["bazel", *words]) if job.settings.container else run_bazel(job, words, [HistoryKeeper()])
+    )

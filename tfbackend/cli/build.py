@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from tfbackend import console
-from tfbackend.cli.arguments import add_goal, add_json
-from tfbackend.cli.context import job_and_request
+from tfbackend.cli.arguments import add_json
+from tfbackend.cli.goal_arguments import add_goal, job_and_request
 from tfbackend.products.goals import Destinations
-from tfbackend.products.request import Outcome
+from tfbackend.products.request import Delivered
 from tfbackend.tree.git import has_edits
 
 
@@ -28,18 +28,18 @@ def run(arguments: Namespace) -> None:
     job, request = job_and_request(arguments)
     prefix = arguments.prefix.resolve() if arguments.prefix else None
     was_dirty = arguments.json and has_edits(job.checkout)
-    outcome = request.build(job, Destinations(arguments.out.resolve(), prefix))
+    delivered = request.build(job, Destinations(arguments.out.resolve(), prefix))
     if arguments.json:
-        console.show_json(_report(outcome, dirty=was_dirty or has_edits(job.checkout)))
-    elif outcome.wheel:
-        console.show(outcome.wheel)
+        console.show_json(_report(delivered, dirty=was_dirty or has_edits(job.checkout)))
+    elif delivered.wheel:
+        console.show(delivered.wheel)
 
 
-def _report(outcome: Outcome, *, dirty: bool) -> dict[str, Any]:
-    record = outcome.record
+def _report(delivered: Delivered, *, dirty: bool) -> dict[str, Any]:
+    record = delivered.record
     return {
-        "wheel": str(outcome.wheel) if outcome.wheel else None,
-        "sha256": record["sha256"] if outcome.wheel else None,
+        "wheel": str(delivered.wheel) if delivered.wheel else None,
+        "sha256": record["sha256"] if delivered.wheel else None,
         "commit": record["commit"],
         "dirty": dirty if record["commit"] else None,
         "settings": record["settings"],

@@ -6,8 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from tfbackend import console
 from tfbackend.building import storage
-from tfbackend.cli.arguments import add_json
-from tfbackend.cli.context import settings_and_state
+from tfbackend.cli.arguments import add_json, settings_and_state
 from tfbackend.errors import BackendError
 
 
@@ -33,5 +32,5 @@ def run(arguments: Namespace) -> None:
         return
     for item in stored:
         console.show(f"{console.size(item.bytes):>9}  {item.what}: {item.path}")
-    freed = f", after freeing {console.size(before - total)}" if arguments.action else ""
+    freed = f", after freeing {console.size(max(0, before - total))}" if arguments.action else ""
     console.show(f"{console.size(total):>9}  in all{freed}")

@@ -7,8 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 from tfbackend import console
 from tfbackend.building.configure import configure
-from tfbackend.cli.arguments import add_goal
-from tfbackend.cli.context import job_and_request, repeat_in_container
+from tfbackend.cli.goal_arguments import add_goal, job_and_request, repeat_in_container
 from tfbackend.state.locks import checkout_lock
 
 

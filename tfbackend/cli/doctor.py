@@ -6,8 +6,10 @@ from argparse import ArgumentParser, Namespace
 
 from tfbackend import console
 from tfbackend.building.session import findings
-from tfbackend.cli.arguments import add_goal, add_json
-from tfbackend.cli.context import job_and_request, repeat_in_container
+from tfbackend.cli.arguments import add_json
+from tfbackend.cli.goal_arguments import add_goal, job_and_request, repeat_in_container
+from tfbackend.diagnose.findings import Finding
+from tfbackend.errors import BackendError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,6 +23,10 @@ def run(arguments: Namespace) -> int:
     if job.settings.container:
         return repeat_in_container(job, request, arguments)
     found = findings(job, is_doctor=True)
+    try:
+        request.check_tools(job)
+    except BackendError as refusal:
+        found.append(Finding("error", refusal.problem, refusal.cure, "repair"))
     healthy = all(finding.level != "error" for finding in found)
     if arguments.json:
         console.show_json({"ok": healthy, "findings": [finding._asdict() for finding in found]})

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from tfbackend import console
-from tfbackend.cli.arguments import add_json
-from tfbackend.cli.context import settings_and_state
+from tfbackend.cli.arguments import add_json, settings_and_state
 from tfbackend.diagnose.failures.explain import Cause, Explanation, explain, explain_file
 from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.errors import BackendError
 from tfbackend.state.layout import State
-from tfbackend.state.records import read_records
+from tfbackend.state.records import RecordFields, read_records
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -60,7 +59,7 @@ def _named_log(name: str) -> Path:
     return Path(name)
 
 
-def _last_with_a_log(state: State) -> dict[str, Any]:
+def _last_with_a_log(state: State) -> RecordFields:
     for record in read_records(state):
         if os.path.exists(record["log"]):
             return record

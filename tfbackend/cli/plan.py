@@ -8,11 +8,11 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from tfbackend import console
-from tfbackend.building.cost import NOT_COUNTED, Cost, estimate
 from tfbackend.building.runner import build_command
-from tfbackend.cli.arguments import add_goal, add_json
-from tfbackend.cli.context import job_and_request, repeat_in_container
+from tfbackend.cli.arguments import add_json
+from tfbackend.cli.goal_arguments import add_goal, job_and_request, repeat_in_container
 from tfbackend.plan.model import Plan
+from tfbackend.progress.cost import NOT_COUNTED, Cost, estimate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,22 +29,24 @@ def run(arguments: Namespace) -> int | None:
     plan = job.plan
     targets = request.targets(job)
     command = build_command(plan, [job.settings.bazel or "bazel"], targets)
-    cost = estimate(job, targets) if arguments.cost else None
+    cost, warnings = estimate(job, targets) if arguments.cost else (None, [])
     if arguments.json:
-        console.show_json(_report(plan, command, cost))
-        return None
-    _print_plan(plan, command)
-    if cost:
-        _print_cost(cost)
+        console.show_json(_report(plan, command, cost, warnings))
+    else:
+        _print_plan(plan, command)
+        if cost:
+            _print_cost(cost)
+    for warning in warnings:
+        console.warn(warning)
     return None
 
 
-def _report(plan: Plan, command: list[str], cost: Cost | None) -> dict[str, Any]:
+def _report(plan: Plan, command: list[str], cost: Cost | None, warnings: list[str]) -> dict[str, Any]:
     settings = plan.facts.settings
     report = {
         "wheel": plan.wheel,
         "command": command,
-        "notes": list(plan.choices),
+        "notes": [*plan.choices, *warnings],
         "bazelrc": plan.rc_text,
         "bazelrc_path": str(plan.rc.path),
         "settings": {

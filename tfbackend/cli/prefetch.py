@@ -6,8 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tfbackend.building.container import build_in_container
-from tfbackend.cli.arguments import add_goal
-from tfbackend.cli.context import job_and_request
+from tfbackend.cli.goal_arguments import add_goal, job_and_request
 from tfbackend.products.prefetch import prefetch
 
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import time
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from tfbackend import console
-from tfbackend.cli.arguments import add_json
-from tfbackend.cli.context import settings_and_state
-from tfbackend.state.records import read_records
+from tfbackend.cli.arguments import add_json, settings_and_state
+from tfbackend.state.records import RecordFields, describe_counts, read_records
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,7 +26,7 @@ def run(arguments: Namespace) -> None:
         _print_record(record)
 
 
-def _print_record(record: dict[str, Any]) -> None:
+def _print_record(record: RecordFields) -> None:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(record["started"]))
     console.show(f"{record['state']}: {record['goal']}")
     console.show(f"Checkout: {record['checkout']}")
@@ -36,6 +34,5 @@ def _print_record(record: dict[str, Any]) -> None:
     if record["state"] == "running":
         console.show(f"Progress: {record.get('progress', 'preparing')}")
     else:
-        counts = f"{record.get('actions_run', 0):,} actions run, {record.get('cache_hits', 0):,} cache hits"
-        console.show(f"Took:     {console.duration(record['updated'] - record['started'])}, {counts}")
+        console.show(f"Took:     {console.duration(record['updated'] - record['started'])}, {describe_counts(record)}")
     console.show(record.get("error") or f"Log:      {record['log']}")

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tfbackend import console
-from tfbackend.cli.context import settings_and_state
+from tfbackend.cli.arguments import settings_and_state
 from tfbackend.products.wheel.verify import verify
 
 

@@ -21,6 +21,7 @@ from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import compiler_wrapper, hermetic_clang, target_architecture
 from tfbackend.settings.origins import Source
+from tfbackend.state.records import read_records
 from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import dotted, numbers
 
@@ -66,6 +67,7 @@ def check_compiler(context: CheckContext) -> Iterator[Finding]:
     if compiler:
         yield from _against_tested(plan, compiler)
     yield from _check_not_swapped(plan)
+    yield from _check_same_as_before(plan)
     # Scripts for ./configure export CC_OPT_FLAGS whether or not they go on to use it.
     asked_for_flags = facts.settings.opt_flags and not facts.settings.came_from("opt_flags", Source.CONFIGURE_VARIABLE)
     if asked_for_flags and not plan.options.has_config("opt"):
@@ -140,6 +142,26 @@ def _check_not_swapped(plan: Plan) -> Iterator[Finding]:
     ours = wrapper.path.as_posix() if wrapper else compiler.path
     if (last_word := plan.options.variables.get("CC", ours)) != ours:
         yield warning(f"{named}, but a later option sets CC to {last_word}, and wins.", "Remove one of them.")
+
+
+def _check_same_as_before(plan: Plan) -> Iterator[Finding]:
+    """Warn if the default compiler is no longer the one that this checkout's work was done with."""
+    facts, compiler = plan.facts, plan.toolchain.compiler
+    if facts.settings.compiler or compiler is None:
+        return
+    others = {str(other): other for other in facts.host.compilers if other.path != compiler.path}
+    for record in read_records(facts.state, skip_newer=True):
+        if record["checkout"] != str(facts.tree.root):
+            continue
+        earlier = others.get(record.get("compiler", ""))
+        if earlier and "compiler" not in record.get("settings", {}):
+            yield warning(
+                f"This checkout was built with {earlier}, but the default is now {compiler}, so all is recompiled.",
+                f'To keep the finished work, set compiler = "{earlier.path}".',
+            )
+            return
+        if record["state"] == "succeeded":
+            return
 
 
 def _try_in_place_of_hermetic(context: CheckContext) -> Iterator[Finding]:

@@ -35,7 +35,7 @@ def detect_host(
         interpreter = python.named_python(settings.python, root, needs.packages)
     else:
         interpreter = python.running_python()
-    named = programs.find_named(settings.tools, root, state)
+    named = programs.find_named(settings.tools, root)
     folders = programs.locate_needed(needs.programs, root, state, interpreter.executable)
     folders |= {
         name: programs.folder_for_named(named[name], state) if name in named else None for name in settings.tools

@@ -1,13 +1,16 @@
-"""What a Linux binary asks of the dynamic loader."""
+"""Reads what a Linux binary asks of the dynamic loader, and what it offers: libraries and symbols."""
 
 from __future__ import annotations
 
+import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_ST_INFO_BIND, ENUM_ST_SHNDX
 
 MAGIC = b"\x7fELF"
 MACHINES = {
@@ -19,6 +22,14 @@ MACHINES = {
     "s390x": "EM_S390",
     "riscv64": "EM_RISCV",
 }
+# The name, binding and section of a symbol, by the size of an address. pyelftools takes minutes over TensorFlow's.
+_SYMBOL_LAYOUTS = {32: "I8xBxH", 64: "IBxH16x"}
+
+
+class Symbol(NamedTuple):
+    name: bytes
+    is_defined: bool
+    is_weak: bool  # It may stay undefined, or be defined in many binaries, as a C++ template is.
 
 
 class Binary(NamedTuple):
@@ -51,3 +62,26 @@ def read_binary(path: Path) -> Binary | None:
         search_path=tuple(folder for folder in folders if folder),
         has_old_style_path=bool(values("rpath")) and not values("runpath"),
     )
+
+
+def dynamic_symbols(path: Path) -> Iterator[Symbol]:
+    """The symbols that a binary offers to others or needs from them. One without section headers shows none."""
+    try:
+        with path.open("rb") as stream:
+            elf = ELFFile(stream)
+            section = next(elf.iter_sections("SHT_DYNSYM"), None)
+            if section is None:
+                return
+            table, names = section.data(), elf.get_section(section["sh_link"]).data()
+        layout = ("<" if elf.little_endian else ">") + _SYMBOL_LAYOUTS[elf.elfclass]
+        entries = struct.iter_unpack(layout, table)
+    except (ELFError, OSError, struct.error):
+        return
+    for start, info, section_index in entries:
+        binding = info >> 4
+        if binding != ENUM_ST_INFO_BIND["STB_LOCAL"]:
+            yield Symbol(
+                name=names[start : names.find(b"\0", start)],
+                is_defined=section_index != ENUM_ST_SHNDX["SHN_UNDEF"],
+                is_weak=binding != ENUM_ST_INFO_BIND["STB_GLOBAL"],
+            )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"
 
 
 class SystemLibraries:
-    """Finds libraries as the loader would, and in `more_folders`. None counts that is inside `temporary_folders`."""
+    """Finds libraries as the loader would, and in `more_folders`. Those under `temporary_folders` are ignored."""
 
     def __init__(self, more_folders: Sequence[Path], temporary_folders: Sequence[Path]) -> None:
         self._more_folders = more_folders
@@ -23,10 +23,14 @@ class SystemLibraries:
 
     def find(self, name: str, binary: Binary) -> Path | None:
         """The file that the loader would take for a library that `binary` needs."""
+        return next(self.find_all(name, binary), None)
+
+    def find_all(self, name: str, binary: Binary) -> Iterator[Path]:
+        """Each file that it might take. Which one it does can depend on the program that is loading."""
         named = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_DEFAULT_FOLDERS]
         candidates = [folder / name for folder in (*map(Path, named), *self._more_folders)]
         candidates += [path for path in self._in_loader_cache if path.name == name]
-        return next((path for path in candidates if self._serves(path, binary)), None)
+        return (path for path in dict.fromkeys(candidates) if self._serves(path, binary))
 
     def _serves(self, path: Path, binary: Binary) -> bool:
         if not path.is_absolute() or not self._temporary_folders.isdisjoint(path.resolve().parents):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -82,8 +82,9 @@ class ToolchainHashes(NamedTuple):
 
     compiling: str = ""
     linking: str = ""
-    others: str = ""  # Of `tools`, a local GPU toolkit, and the other system headers that have changed.
-    standard_headers: tuple[str, ...] = ()  # Those that `compiling` covers.
+    others: str = ""  # Of `tools` and a local GPU toolkit.
+    standard_headers: Sequence[str] = ()  # Those that `compiling` covers.
+    include_folders: Sequence[str] = ()  # Where the compiler looks for system headers.
 
 
 class ToolchainGaps(NamedTuple):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import filecmp
-import json
 import os
 import shutil
 import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tfbackend.files import atomically, sha256, write_if_changed
+from tfbackend import process
+from tfbackend.files import atomically, sha256
 from tfbackend.state.layout import State
+from tfbackend.versions import Numbers, numbers
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+AUDITWHEEL = "auditwheel>=6.4"
+PATCHELF = "patchelf"
 _PYTHONS = ("python", "python3")
 
 
@@ -48,10 +51,16 @@ def on_users_path(name: str, root: Path) -> str | None:
     return find_program(name, root) or in_folders(name, [sysconfig.get_path("scripts")])
 
 
-def find_named(names: Iterable[str], root: Path, state: State) -> dict[str, str]:
-    """The program for each of `tools`: the one that this shell would run, or else the one that was used last."""
-    found = {name: on_users_path(name, root) or _as_remembered(name, state) for name in names}
-    return {name: program for name, program in found.items() if program}
+def find_patchelf(oldest: Numbers = ()) -> str | None:
+    """A patchelf for our own use, after the build. It stays off the actions' PATH, which is in every key."""
+    folders = [*os.get_exec_path(), sysconfig.get_path("scripts")]
+    programs = filter(None, (in_folders(PATCHELF, [folder]) for folder in folders))
+    return next((each for each in programs if numbers(process.capture([each, "--version"]).stdout) >= oldest), None)
+
+
+def find_named(names: Iterable[str], root: Path) -> dict[str, str]:
+    """The program that this shell would run for each of `tools`."""
+    return {name: program for name in names if (program := on_users_path(name, root))}
 
 
 def folder_for_named(program: str, state: State) -> str:
@@ -64,11 +73,9 @@ def locate_needed(names: Iterable[str], root: Path, state: State, python: str) -
     """The folder for each program that a tree runs and the system lacks, or None for a missing one."""
     folders: dict[str, str | None] = {}
     for name in names:
-        if remembered := _as_remembered(name, state):
-            folders[name] = Path(remembered).parent.as_posix()
-        elif in_folders(name, SYSTEM_PATH):
+        if in_folders(name, SYSTEM_PATH):
             continue
-        elif name in _PYTHONS:
+        if name in _PYTHONS:
             folders[name] = _folder_of_python(name, python, state)
         else:
             folders[name] = _folder_of(name, root, state)
@@ -76,7 +83,7 @@ def locate_needed(names: Iterable[str], root: Path, state: State, python: str) -
 
 
 def keep_tools(folders: Mapping[str, str | None], root: Path, state: State, python: str) -> None:
-    """Remember the folders that were chosen, and put into the state folder the tools that are to be found there."""
+    """Put into the state folder the tools that are to be found there."""
     found = {name: folder for name, folder in folders.items() if folder}
     for name, folder in found.items():
         kept = Path(folder, Path(name).name)
@@ -86,8 +93,6 @@ def keep_tools(folders: Mapping[str, str | None], root: Path, state: State, pyth
             _link(python, kept)  # A copy of an interpreter does not run.
         elif program := on_users_path(name, root):
             _copy(program, kept)
-    if by_name := {name: folder for name, folder in found.items() if not is_path(name)}:
-        write_if_changed(state.tools / "folders.json", json.dumps(_remembered(state) | by_name, sort_keys=True))
 
 
 def _link(program: str, kept: Path) -> None:
@@ -104,8 +109,8 @@ def _copy(program: str, kept: Path) -> None:
 
 def _folder_of(name: str, root: Path, state: State) -> str | None:
     program = on_users_path(name, root)
-    if program is None:
-        return None
+    if program is None:  # A frontend may have installed it for an earlier build, which had this same folder.
+        return state.tools.as_posix() if (state.tools / name).is_file() else None
     folder = Path(program).parent
     return state.tools.as_posix() if _is_temporary(folder) else folder.as_posix()
 
@@ -114,18 +119,6 @@ def _folder_of_python(name: str, python: str, state: State) -> str:
     """The folder for `python` or `python3`. The one on PATH would be the frontend's."""
     folder = Path(python).parent
     return folder.as_posix() if in_folders(name, [str(folder)]) else state.tools.as_posix()
-
-
-def _as_remembered(name: str, state: State) -> str | None:
-    """The program of that name that an earlier build used. A path is never remembered: it starts at a checkout."""
-    folder = None if is_path(name) else _remembered(state).get(name)
-    return in_folders(name, [folder]) if isinstance(folder, str) else None
-
-
-def _remembered(state: State) -> dict[str, object]:
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((state.tools / "folders.json").read_bytes()))
-    return {}
 
 
 def _is_temporary(folder: Path) -> bool:

@@ -44,6 +44,7 @@ class ToolchainFiles(NamedTuple):
     compiling: str  # A hash of the compiler proper, the assembler and the standard headers.
     linking: str  # A hash of the linkers and the standard libraries.
     headers: list[str]
+    include_folders: list[str]
 
 
 def survey(compiler: Compiler, flags: Sequence[str], environment: Mapping[str, str], cache: Cache) -> ToolchainFiles:
@@ -68,7 +69,7 @@ class _Survey:
         # A new file can hide an old one, and Clang takes the newest GCC that it finds beside the one it had.
         folders = [*self._path, *include_folders, *self._search_folders()]
         folders += [str(Path(path).parent.parent) for path in libraries if path.endswith("/libgcc.a")]
-        return [_hashed(compiling), _hashed(linking), headers], [*compiling, *linking, *folders]
+        return [_hashed(compiling), _hashed(linking), headers, include_folders], [*compiling, *linking, *folders]
 
     def _ask(self, *arguments: str) -> process.Result:
         return process.capture([*self._driver, *arguments], env=self._environment, timeout=_TIMEOUT_SECONDS)

@@ -13,7 +13,7 @@ from tfbackend.errors import BackendError
 from tfbackend.products.sdk.build import own_targets, sdk_from_outputs, sdk_from_wheel
 from tfbackend.products.sdk.layout import check_destination
 from tfbackend.products.sdk.targets import library_flags
-from tfbackend.products.wheel.build import check_possible, check_repair, deliver, finished_wheel, wheel_recipe
+from tfbackend.products.wheel.build import check_possible, deliver, finished_wheel, wheel_recipe
 from tfbackend.tree.model import VENDORED_XLA, Tree, workspace_file_in
 from tfbackend.tree.project import XLA
 
@@ -57,6 +57,9 @@ class Goal:
     def check(self, job: Job, to: Destinations) -> None:
         """Refuse before the build what could not be delivered after it."""
 
+    def packs_wheel(self, job: Job) -> bool:
+        return False
+
     def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
         """Hand over the result, and return its name."""
         return self.title(job)
@@ -74,8 +77,9 @@ class WheelGoal(Goal):
     def check(self, job: Job, to: Destinations) -> None:
         check_possible(job, to.out)
         wheel_recipe(job)
-        if not job.settings.container:
-            check_repair(job.settings)
+
+    def packs_wheel(self, job: Job) -> bool:
+        return True
 
     def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
         with finished_wheel(job, runner, built) as wheel:
@@ -98,13 +102,14 @@ class LibrariesGoal(Goal):
     def check(self, job: Job, to: Destinations) -> None:
         assert to.prefix is not None
         check_destination(to.prefix)
-        if not job.settings.container and not own_targets(job.plan):
-            check_repair(job.settings)
+
+    def packs_wheel(self, job: Job) -> bool:
+        return not own_targets(job.plan)
 
     def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
         assert to.prefix is not None
         if own_targets(job.plan):
-            runner.progress.begin("laying out the libraries")
+            runner.begin("laying out the libraries")
             sdk_from_outputs(built.outputs, job.tree.version, to.prefix)
         else:
             with finished_wheel(job, runner, built) as wheel:

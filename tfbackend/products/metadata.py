@@ -18,7 +18,7 @@ from tfbackend.files import read_text, write_if_changed
 from tfbackend.host.python import named_python, running_python
 from tfbackend.plan.naming import identifying_options, identity_as_built
 from tfbackend.plan.platforms import wheel_tag
-from tfbackend.products.wheel.build import built_wheel
+from tfbackend.products.request import staged_wheel
 from tfbackend.products.wheelfile import core_metadata, open_wheel, with_field
 from tfbackend.settings.model import Settings
 from tfbackend.systems import this_architecture, this_system
@@ -64,7 +64,7 @@ def predicted(job: Job) -> dict[str, bytes]:
 
 
 def built_metadata(job: Job, folder: Path) -> str:
-    with built_wheel(job) as built, open_wheel(built) as wheel:
+    with staged_wheel(job) as built, open_wheel(built) as wheel:
         return wheel.extract_dist_info(folder)
 
 

@@ -11,16 +11,18 @@ from tfbackend.bazel import conda, server
 from tfbackend.bazel.find import PROGRAM, stored
 from tfbackend.building.job import Job
 from tfbackend.building.obtain_bazel import PortableBazel, portable_bazel
-from tfbackend.building.requirements import AUDITWHEEL, PATCHELF
+from tfbackend.building.recovery import Recovery
 from tfbackend.building.runner import Runner
 from tfbackend.building.session import build_session
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, remove, write_if_changed
+from tfbackend.host.programs import AUDITWHEEL, PATCHELF
 from tfbackend.host.python import running_python
 from tfbackend.plan.downloads import cache_in, offline_options, registry_block
 from tfbackend.plan.model import Facts
 from tfbackend.plan.python import hermetic_name
 from tfbackend.products.wheelfile import writing_wheel
+from tfbackend.progress.status import StatusLine
 from tfbackend.state.bundle import Bundle
 from tfbackend.state.venvs import pip, python_with_pip
 
@@ -32,12 +34,12 @@ def prefetch(job: Job, folder: Path, targets: Sequence[str]) -> None:
     is_new = bundle.is_complete() is None
     if is_new and folder.exists() and any(folder.iterdir()):
         raise BackendError(f"{folder} holds other files.", "Name a new folder, or one from an earlier prefetch.")
-    with build_session(job, f"a prefetch into {bundle.root}") as runner:
+    with build_session(job, f"a prefetch into {bundle.root}", [StatusLine()]) as runner:
         if is_new:
             bundle.mark(complete=False)
         facts = runner.plan.facts
         _analyse(runner, targets, [option.flag for option in cache_in(bundle, facts.bazel)])
-        runner.progress.begin("gathering Bazel and Python packages")
+        runner.begin("gathering Bazel and Python packages")
         _copy_bazel(portable_bazel(job), bundle)
         with bundle.our_packages.replaced(keep_earlier=True) as staging:
             _download_packages(facts, staging)
@@ -58,13 +60,8 @@ def _analyse(runner: Runner, targets: Sequence[str], flags: Sequence[str]) -> No
     """Have Bazel fetch and analyse, in a new output base, since what is unpacked already is not downloaded."""
     base = runner.plan.facts.state.outputs / "prefetch"
     try:
-        runner.run(
-            targets,
-            "--nobuild",
-            "--experimental_convenience_symlinks=ignore",
-            *flags,
-            startup=[f"--output_base={base}"],
-        )
+        all_flags = ["--nobuild", "--experimental_convenience_symlinks=ignore", *flags]
+        runner.run(targets, all_flags, Recovery.after_checking_remote(runner.plan), startup=[f"--output_base={base}"])
     finally:
         server.stop_server(base)
         remove(base)

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfbackend.building.container import build_in_container
 from tfbackend.building.job import Job
 from tfbackend.building.session import build_session
 from tfbackend.errors import did_you_mean
+from tfbackend.files import check_writable
 from tfbackend.products.goals import GOALS, Destinations, Goal, WheelGoal, XlaGoal
+from tfbackend.products.wheel.build import check_wheel, deliver, rescued_on_failure
+from tfbackend.products.wheel.repair import check_repair_tools
+from tfbackend.progress.forecast import Forecaster
+from tfbackend.progress.history import HistoryKeeper
+from tfbackend.progress.status import StatusLine
+from tfbackend.state.records import RecordFields
 from tfbackend.tree.project import XLA
 
 
-class Outcome(NamedTuple):
+class Delivered(NamedTuple):
     wheel: Path | None
-    record: dict[str, Any]
+    record: RecordFields
 
 
 class Request(NamedTuple):
@@ -58,18 +67,25 @@ class Request(NamedTuple):
     def targets(self, job: Job) -> list[str]:
         return list(dict.fromkeys(target for goal in self.goals for target in goal.targets(job)))
 
-    def build(self, job: Job, to: Destinations) -> Outcome:
+    def check_tools(self, job: Job) -> None:
+        """Refuse if this machine lacks a tool that is run only after the build."""
+        if job.settings.repair and any(goal.packs_wheel(job) for goal in self.goals):
+            check_repair_tools()
+
+    def build(self, job: Job, to: Destinations) -> Delivered:
         for goal in self.goals:
             goal.check(job, to)
         record = self._build_in_container(job, to) if job.settings.container else self._build_here(job, to)
-        return Outcome(to.out / record["result"] if self._has_wheel else None, record)
+        return Delivered(to.out / record["result"] if self._has_wheel else None, record)
 
     @property
     def _has_wheel(self) -> bool:
         return isinstance(self.goals[0], WheelGoal)
 
-    def _build_here(self, job: Job, to: Destinations) -> dict[str, Any]:
-        with build_session(job, ", ".join(goal.title(job) for goal in self.goals)) as runner:
+    def _build_here(self, job: Job, to: Destinations) -> RecordFields:
+        self.check_tools(job)
+        title = ", ".join(goal.title(job) for goal in self.goals)
+        with build_session(job, title, [StatusLine(), HistoryKeeper(), Forecaster()]) as runner:
             built = runner.build(self.targets(job), *(flag for goal in self.goals for flag in goal.flags(job)))
             results = []
             for goal in self.goals:
@@ -78,8 +94,35 @@ class Request(NamedTuple):
             runner.finish(*results)
         return runner.record.fields
 
-    def _build_in_container(self, job: Job, to: Destinations) -> dict[str, Any]:
+    def _build_in_container(self, job: Job, to: Destinations) -> RecordFields:
         folders = {"out": to.out if self._has_wheel else None, "prefix": to.prefix}
         used = {name: folder for name, folder in folders.items() if folder}
         arguments = ["build", *(f"--{name}={folder}" for name, folder in used.items()), *self.words]
         return build_in_container(job, arguments, list(used.values()))
+
+
+def make_wheel(job: Job, folder: Path) -> Path:
+    """Build the wheel for a frontend."""
+    if not job.settings.container:
+        return _build_wheel(job, folder)
+    check_writable(folder)
+    with staged_wheel(job) as wheel:
+        return deliver(wheel, folder)
+
+
+@contextlib.contextmanager
+def staged_wheel(job: Job) -> Iterator[Path]:
+    """Build the wheel into a temporary folder. If the block fails, the wheel is rescued."""
+    job.state.create()
+    with tempfile.TemporaryDirectory(prefix="wheel-", dir=job.state.root) as folder:
+        wheel = _build_wheel(job, Path(folder))
+        with rescued_on_failure(wheel, job.state, job.tree):
+            if job.settings.container:  # Inside it, nothing is known of what the frontend was promised.
+                check_wheel(wheel, job, tag=None)
+            yield wheel
+
+
+def _build_wheel(job: Job, folder: Path) -> Path:
+    wheel = Request([WheelGoal()]).build(job, Destinations(folder.resolve(), prefix=None)).wheel
+    assert wheel is not None
+    return wheel

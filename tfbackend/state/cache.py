@@ -66,6 +66,8 @@ class Cache:
 
     def digests(self, paths: Sequence[str]) -> list[str]:
         """Each file's SHA-256, or an empty text for one that is missing."""
+        if not paths:
+            return []
         known: list[str] = self.get_until_files_change(
             ("digests", *paths), lambda: (list(map(digest_of, paths)), paths)
         )

@@ -7,14 +7,14 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, cast
 
 from tfbackend.errors import BackendError
-from tfbackend.files import PRIVATE_FILE, PRIVATE_FOLDER, remove, write_if_changed
+from tfbackend.files import PRIVATE_FILE, PRIVATE_FOLDER, remove_ours, write_if_changed
 from tfbackend.formats import NewerFormat, read_stored
-from tfbackend.secrets import json_without_secrets
+from tfbackend.secrets import declare_public, json_without_secrets
 from tfbackend.state.layout import State, managed_entries
 
 FORMAT = 1
@@ -23,7 +23,7 @@ KEPT = 50
 ATTEMPT = "tfbackend: running "
 _FILE = "record.json"
 _NUMBER = (int, float)
-_FIELDS: dict[str, Any] = {
+_REQUIRED: dict[str, Any] = {
     "state": str,
     "started": _NUMBER,
     "updated": _NUMBER,
@@ -35,49 +35,86 @@ _HEARTBEAT_SECONDS = 2
 _SILENT_SECONDS_UNTIL_DEAD = 20
 
 
+class RecordFields(TypedDict, total=False):
+    """What record.json holds, and `tfbackend status --json` prints. A stored one has at least those of `_REQUIRED`."""
+
+    format: int
+    state: Literal["running", "succeeded", "failed", "interrupted"]
+    started: float
+    updated: float
+    log: str
+    tfbackend: str
+    goal: str
+    checkout: str
+    machine: str
+    commit: str | None
+    settings: dict[str, Any]
+    compiler: str
+    cpu_flags: list[str]
+    cpu: str
+    versions: dict[str, str | None]
+    progress: str
+    actions_run: int
+    cache_hits: int
+    result: str
+    sha256: str
+    error: str
+
+
 class Record:
-    def __init__(self, folder: Path, fields: dict[str, Any]) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.log = folder / "log"
-        self._fields = {"format": FORMAT, "state": "running", "started": time.time(), "log": str(self.log), **fields}
-        self._saved = 0.0
+        self.fields: RecordFields = {"format": FORMAT, "state": "running", "started": time.time(), "log": str(self.log)}
         self._saving = threading.Lock()
 
-    @property
-    def fields(self) -> dict[str, Any]:
-        return dict(self._fields)
-
-    def update(self, **fields: Any) -> None:
+    def update(self, fields: RecordFields) -> None:
         # On a full disk the build's own error says more than this one would.
         with self._saving, contextlib.suppress(OSError):
-            self._fields |= {**fields, "updated": time.time()}
-            self._saved = time.monotonic()
-            text = json.dumps(json_without_secrets(self._fields), indent=2) + "\n"
+            self.fields.update(fields)
+            self.fields["updated"] = time.time()
+            text = json.dumps(json_without_secrets(self.fields), indent=2) + "\n"
             write_if_changed(self.folder / _FILE, text, mode=PRIVATE_FILE)
 
-    def heartbeat(self, progress: str) -> None:
-        if time.monotonic() - self._saved >= _HEARTBEAT_SECONDS:
-            self.update(progress=progress)
+    @contextlib.contextmanager
+    def heartbeat(self, progress: Callable[[], str]) -> Iterator[None]:
+        """Keep saving the record during the block, which shows other processes that this build is alive."""
+        finished = threading.Event()
+
+        def beat() -> None:
+            while not finished.wait(_HEARTBEAT_SECONDS):
+                self.update({"progress": progress()})
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()
 
 
 @contextlib.contextmanager
-def recording(state: State, **fields: Any) -> Iterator[Record]:
+def recording(state: State, fields: RecordFields) -> Iterator[Record]:
     """A new record, which is marked with the way that the block ends."""
-    folder = state.builds / _name_that_sorts_by_time()
-    folder.mkdir(PRIVATE_FOLDER, parents=True)
-    delete_records(state, keep=KEPT)
-    record = Record(folder, fields)
+    record = Record(state.builds / _name_that_sorts_by_time())
+    record.folder.mkdir(PRIVATE_FOLDER, parents=True)
     record.log.touch(PRIVATE_FILE)
-    record.update()
+    record.update(fields)
+    delete_records(state, keep=KEPT)
     try:
         yield record
     except KeyboardInterrupt:
-        record.update(state="interrupted")
+        record.update({"state": "interrupted"})
         raise
     except BaseException as error:
-        record.update(state="failed", error=error.problem if isinstance(error, BackendError) else str(error))
+        record.update({"state": "failed", "error": error.problem if isinstance(error, BackendError) else str(error)})
         raise
-    record.update(state="succeeded")
+    record.update({"state": "succeeded"})
+
+
+def describe_counts(record: RecordFields) -> str:
+    return f"{record.get('actions_run', 0):,} actions run, {record.get('cache_hits', 0):,} cache hits"
 
 
 def delete_records(state: State, *, keep: int) -> None:
@@ -86,7 +123,7 @@ def delete_records(state: State, *, keep: int) -> None:
     for folder in newest_first[keep:]:
         with contextlib.suppress(NewerFormat, PermissionError):
             read_stored(folder / _FILE, FORMAT, {})
-            remove(folder)
+            remove_ours(folder, [folder / _FILE, folder / "log", *folder.glob("*.traceback")])
 
 
 def _name_that_sorts_by_time() -> str:
@@ -95,12 +132,12 @@ def _name_that_sorts_by_time() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}.{milliseconds:03}-{os.getpid()}"
 
 
-def read_records(state: State, *, skip_newer: bool = False) -> Iterator[dict[str, Any]]:
+def read_records(state: State, *, skip_newer: bool = False) -> Iterator[RecordFields]:
     """Every record that this user can read, newest first, with those made in containers."""
     folders = [*state.builds.glob("*"), *state.containers.glob("*/*/builds/*")]
     for folder in sorted(folders, key=lambda folder: folder.name, reverse=True):
         try:
-            record = read_stored(folder / _FILE, FORMAT, _FIELDS)
+            record = read_stored(folder / _FILE, FORMAT, _REQUIRED)
         except OSError:
             continue
         except NewerFormat:
@@ -110,4 +147,5 @@ def read_records(state: State, *, skip_newer: bool = False) -> Iterator[dict[str
         if record:
             if record["state"] == "running" and time.time() - record["updated"] > _SILENT_SECONDS_UNTIL_DEAD:
                 record["state"] = "interrupted"
-            yield record
+            declare_public(str(record.get(name)) for name in ("checkout", "log", "goal", "result"))
+            yield cast(RecordFields, record)

@@ -34,7 +34,7 @@ def head_commit(root: Path) -> str | None:
 
 def has_edits(root: Path) -> bool:
     """Whether tracked files differ from the commit."""
-    return bool(git(root, "diff", "--name-only", "--relative", "HEAD", "--"))
+    return bool(edited_files(root, "HEAD"))
 
 
 def tracked_files(tree: Tree) -> dict[str, bool] | None:
@@ -52,14 +52,23 @@ def untracked_files(root: Path) -> list[str]:
     return (git(root, "ls-files", "-z", "--others", "--exclude-standard") or "").split("\0")[:-1]
 
 
+def ignored_files(root: Path) -> set[str]:
+    return set((git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard") or "").split("\0")[:-1])
+
+
+def edited_files(root: Path, commit: str) -> set[str] | None:
+    """The tracked files that differ from a commit's, or None where git cannot tell."""
+    listed = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
+    return None if listed is None else set(listed.split("\0")[:-1])
+
+
 def uncommitted_files(root: Path) -> set[str]:
     return files_unlike(root, "HEAD")
 
 
 def files_unlike(root: Path, commit: str) -> set[str]:
     """Those in the work tree that differ from a commit's, or that git does not track."""
-    edited = git(root, "diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--") or ""
-    return {*edited.split("\0")[:-1], *untracked_files(root)}
+    return {*(edited_files(root, commit) or ()), *untracked_files(root)}
 
 
 def deleted_files(root: Path) -> set[str]:

@@ -15,7 +15,7 @@ from tfbackend.products.editable.overlay import Overlay, compare
 from tfbackend.products.editable.packing import NOT_LIVE, write_editable
 from tfbackend.products.editable.prebuilt import check_similarity, is_auto, open_prebuilt
 from tfbackend.products.metadata import prepare_metadata, refuse_other_python
-from tfbackend.products.wheel.build import built_wheel
+from tfbackend.products.request import staged_wheel
 from tfbackend.products.wheelfile import Renaming, Wheel, open_wheel
 
 
@@ -37,7 +37,7 @@ def make_editable(job: Job, folder: Path) -> Path:
         with open_prebuilt(job.tree, job.settings, job.state, announce=True) as wheel:
             return _over_prebuilt(wheel, job, folder)
     refuse_other_python(job.settings, job.checkout)
-    with built_wheel(job) as built, open_wheel(built) as wheel:
+    with staged_wheel(job) as built, open_wheel(built) as wheel:
         overlay, renaming = compare(wheel, job.tree.root, built_here=True), Renaming(wheel, built.name)
         write_editable(renaming, overlay, _destination(renaming, folder), {}, base=None)
         _describe(overlay, {}, renaming)

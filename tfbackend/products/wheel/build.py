@@ -1,40 +1,42 @@
-"""From a job to a checked wheel in the folder that was asked for."""
+"""Finds the wheel among Bazel's outputs, and completes, checks and delivers it."""
 
 from __future__ import annotations
 
 import contextlib
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend.bazel.events import Built
-from tfbackend.building.container import wheel_from_container
 from tfbackend.building.job import Job
 from tfbackend.building.runner import Runner
-from tfbackend.building.session import build_session
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, check_writable, file_signature
-from tfbackend.products.wheel.loadable import loadable
+from tfbackend.host.programs import AUDITWHEEL, PATCHELF, locate_needed
+from tfbackend.products.wheel.libraries.check import loadable
 from tfbackend.products.wheel.packing_script import pack
 from tfbackend.products.wheel.renaming import final_name, renamed
-from tfbackend.products.wheel.repair import check_possible as check_repair_possible
-from tfbackend.products.wheel.repair import repair
+from tfbackend.products.wheel.repair import patchelf_for_repair, repair
 from tfbackend.products.wheelfile import check_identity, check_tags, metadata_differences, open_wheel
-from tfbackend.settings.model import Settings
 from tfbackend.settings.origins import Source
 from tfbackend.state.layout import State
 from tfbackend.state.rescued import rescue
-from tfbackend.tree.identity import Identity
 from tfbackend.tree.model import Tree
 from tfbackend.tree.project import XLA
 from tfbackend.tree.recipe import Recipe
 
 
-def make_wheel(job: Job, folder: Path) -> Path:
-    check_possible(job, folder)
-    with built_wheel(job) as wheel:
-        return deliver(wheel, folder)
+def build_requirements(job: Job) -> list[str]:
+    """What a frontend should install for this build, beyond tfbackend itself."""
+    if job.settings.container:
+        return []
+    if job.settings.repair:
+        return [AUDITWHEEL] if patchelf_for_repair() else [AUDITWHEEL, PATCHELF]
+    folders = locate_needed(job.programs, job.checkout, job.state, sys.executable)
+    patchelf_is_missing = PATCHELF in folders and not folders[PATCHELF]
+    return [PATCHELF] if patchelf_is_missing else []
 
 
 def check_possible(job: Job, folder: Path) -> None:
@@ -52,12 +54,6 @@ def deliver(wheel: Path, folder: Path) -> Path:
     return folder / wheel.name
 
 
-def built_wheel(job: Job) -> contextlib.AbstractContextManager[Path]:
-    """A checked wheel. Inside the block it is safe from other builds, and a failure says where to find it."""
-    recipe = wheel_recipe(job)
-    return _built_in_container(job) if job.settings.container else _built_here(job, recipe)
-
-
 def wheel_recipe(job: Job) -> Recipe:
     if job.recipe is None:
         raise BackendError(
@@ -67,11 +63,6 @@ def wheel_recipe(job: Job) -> Recipe:
     return job.recipe
 
 
-def check_repair(settings: Settings) -> None:
-    if settings.repair:
-        check_repair_possible()
-
-
 @contextlib.contextmanager
 def finished_wheel(job: Job, runner: Runner, built: Built) -> Iterator[Path]:
     """The wheel among what Bazel has built: completed, named, repaired and checked."""
@@ -79,34 +70,18 @@ def finished_wheel(job: Job, runner: Runner, built: Built) -> Iterator[Path]:
         kept_in = built.output_base or Path(scratch)
         wheel = _wheel_from(built, runner, wheel_recipe(job), Path(scratch))
         with rescued_on_failure(wheel, job.state, job.tree):
-            runner.progress.begin("checking the wheel's libraries")
+            runner.begin("checking the wheel's libraries")
             wheel = loadable(wheel, job.plan, job.cache, built.bazel_bin, kept_in)
         with rescued_on_failure(wheel, job.state, job.tree):  # From here on it is the completed wheel that is rescued.
-            runner.progress.begin("naming the wheel")
+            runner.begin("naming the wheel")
             wheel = renamed(wheel, job.plan, job.cache, kept_in)
         with rescued_on_failure(wheel, job.state, job.tree):
             if job.settings.repair:
-                runner.progress.begin("repairing the wheel")
+                runner.begin("repairing the wheel")
                 wheel = repair(wheel, Path(scratch, "repaired"), job.plan.environment["PATH"])
-            runner.progress.begin("delivering the wheel")
-            runner.record.update(sha256=_checked_digest(wheel, job))
+            runner.begin("delivering the wheel")
+            runner.record.update({"sha256": _checked_digest(wheel, job)})
             yield wheel
-
-
-@contextlib.contextmanager
-def _built_here(job: Job, recipe: Recipe) -> Iterator[Path]:
-    check_repair(job.settings)
-    with build_session(job, job.plan.wheel or recipe.target) as runner:
-        with finished_wheel(job, runner, runner.build([recipe.target])) as wheel:
-            yield wheel
-        runner.finish(wheel.name)
-
-
-@contextlib.contextmanager
-def _built_in_container(job: Job) -> Iterator[Path]:
-    with wheel_from_container(job) as wheel, rescued_on_failure(wheel, job.state, job.tree):
-        _check(wheel, job.identity, job.promised_metadata, tag=None)  # Its tag was checked inside.
-        yield wheel
 
 
 def _wheel_from(built: Built, runner: Runner, recipe: Recipe, scratch: Path) -> Path:
@@ -134,10 +109,10 @@ def _wheels_among(built: Built) -> list[Path]:
 
 
 def _checked_digest(path: Path, job: Job) -> str:
-    """Check a wheel and return its SHA-256. Both are remembered, since each takes longer than a warm build."""
+    """Check a wheel and return its SHA-256. Both are cached, since each takes longer than a warm build."""
 
     def passes() -> bool:
-        _check(path, job.identity, job.promised_metadata, job.plan.tag)
+        check_wheel(path, job, job.plan.tag)
         return True
 
     job.cache.get(("wheel", *file_signature(path), job.identity, job.plan.tag, job.promised_metadata), passes)
@@ -146,13 +121,13 @@ def _checked_digest(path: Path, job: Job) -> str:
     return digest
 
 
-def _check(path: Path, identity: Identity, promised_metadata: str, tag: str | None) -> None:
+def check_wheel(path: Path, job: Job, tag: str | None) -> None:
     with open_wheel(path) as wheel:
-        check_identity(wheel, identity)
+        check_identity(wheel, job.identity)
         if tag:
             check_tags(wheel, tag)
         metadata = wheel.text("METADATA")
-        if promised_metadata and (changes := metadata_differences(promised_metadata, metadata)):
+        if job.promised_metadata and (changes := metadata_differences(job.promised_metadata, metadata)):
             headline = "The wheel's metadata is not what the installer was told:"
             raise BackendError("\n    ".join([headline, *changes]))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfbackend.files import remove
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import target_architecture
-from tfbackend.products.wheel.loadable import contents_hash
+from tfbackend.products.wheel.libraries.check import contents_hash
 from tfbackend.products.wheelfile import Renaming, open_wheel, writing_wheel
 from tfbackend.state.cache import Cache
 from tfbackend.tree.identity import with_label

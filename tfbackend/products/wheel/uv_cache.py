@@ -11,7 +11,7 @@ def invalidate_uv_cache(checkout: Path) -> None:
     """Make the checkout look newer than it did when uv asked for this wheel.
 
     uv goes by the newest change time among its `cache-keys`, which a deleted file or a new compiler does not move.
-    Setting a file's times to what they are moves that one alone.
+    `os.utime` with the same times updates only ctime, which uv compares.
     """
     with contextlib.suppress(OSError):
         status = (checkout / "pyproject.toml").stat()

@@ -6,7 +6,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from tfbackend import process
 from tfbackend.diagnose.failures.explain import explain_text
@@ -17,7 +16,7 @@ from tfbackend.plan.platforms import wheel_tag
 from tfbackend.products.wheelfile import Wheel, check_record, check_tags, open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
-from tfbackend.state.records import read_records
+from tfbackend.state.records import RecordFields, read_records
 from tfbackend.state.venvs import ensure_venv
 from tfbackend.systems import this_architecture, this_system
 
@@ -80,7 +79,7 @@ def _origin(path: Path, state: State) -> str | None:
     return candidates.pop() if len(candidates) == 1 else None
 
 
-def _described(record: dict[str, Any]) -> str:
+def _described(record: RecordFields) -> str:
     return f"commit {record.get('commit')}, {record.get('compiler')}, settings {record.get('settings')}"
 
 

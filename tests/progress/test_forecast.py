@@ -2,10 +2,11 @@ import os
 
 import pytest
 
-from rig import write
+from rig import tools, write
 from rig.hosts import plan_for
-from tfbackend.building.forecast import Forecast
-from tfbackend.building.history import History
+from tfbackend.progress.forecast import Forecast
+from tfbackend.progress.history import History
+from tfbackend.progress.snapshots import Snapshot
 from tfbackend.state.layout import State
 
 # As in TensorFlow, the many cheap compiles come first.
@@ -61,12 +62,20 @@ def test_a_full_size_tree_is_counted_once_and_its_times_are_kept(checkout):
     assert "--nobuild " not in checkout.log
 
 
+def test_a_count_that_crashes_does_not_fail_the_build(checkout, tmp_path):
+    checkout.write({"tensorflow/core/kernels/BUILD": ""})
+    java = f"export JAVA_HOME={tools.bazel(checkout.version).parent.parent}/lib/jvm"
+    wrapper = f'#!/bin/sh\n{java}\ncase "$*" in *aquery*) echo A notice.; exit;; esac\nexec bazel "$@"\n'
+    write(tmp_path, {"wrapper": wrapper})
+    checkout.build(skip_checks="disk,memory", bazel=tmp_path / "wrapper", bazel_flags="--copt=-DNOT_COUNTED")
+    assert "JSONDecodeError" in next(checkout.state.glob("v1/builds/*/Forecaster.traceback")).read_text()
+
+
 def test_a_build_whose_outputs_were_deleted_is_counted_again(tree, tmp_path):
     plan = plan_for(tree(), state_dir=str(tmp_path / "state"), disk_cache="false")
     plan.facts.state.create()
     (plan.output_base / "execroot").mkdir(parents=True)
-    with History(plan).following(["//a"], None):
-        pass
+    History(plan).add(["//a"], Snapshot(0, None, {}))
     assert not History(plan).expects_long_build(["//a"], None)
     (plan.output_base / "execroot").rmdir()
     assert History(plan).expects_long_build(["//a"], None)

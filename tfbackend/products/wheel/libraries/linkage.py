@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 from tfbackend import process
 from tfbackend.host.elf import MAGIC, Binary, read_binary
 from tfbackend.host.libraries import SystemLibraries
+from tfbackend.products.wheel.libraries.symbols import SymbolTable, read_symbols
 from tfbackend.products.wheelfile import Wheel, writing_wheel
 
 # Bazel links each binary against links in such a folder of bazel-bin, and names it in the binary's search path.
@@ -42,11 +43,11 @@ class Linkage(NamedTuple):
     """Every key is a path in the wheel, except those of `missing`."""
 
     binaries: dict[str, Binary]  # Those that are to be added, too.
+    symbols: dict[str, SymbolTable]
     to_add: dict[str, Path]  # Libraries that Bazel has and the wheel rule left out.
     to_redirect: dict[str, list[str]]  # What each binary's search path lacks, for it to find them.
     from_system: set[Path]
     missing: dict[str, list[str]]  # For each library that nothing supplies, the binaries that need it.
-    machines: set[str]  # Those of all its binaries. Only this machine's are traced.
 
 
 def trace(wheel: Wheel, bazel_bin: Path | None, system: SystemLibraries) -> Linkage:
@@ -57,10 +58,9 @@ class _Tracer:
     def __init__(self, wheel: Wheel, bazel_bin: Path | None, system: SystemLibraries) -> None:
         self._bazel_bin = bazel_bin
         self._system = system
-        binaries = dict(_binaries_in(wheel))
-        python = read_binary(Path(sys.executable))
-        loadable = {name: each for name, each in binaries.items() if python is None or each.machine == python.machine}
-        self._linkage = Linkage(loadable, {}, {}, set(), {}, {each.machine for each in binaries.values()})
+        self._linkage = Linkage({}, {}, {}, {}, set(), {})
+        for member, binary, symbols in _binaries_in(wheel):
+            self._linkage.binaries[member], self._linkage.symbols[member] = binary, symbols
         self._requirements = re.findall(r"^Requires-Dist: *([\w.-]+)", wheel.text("METADATA"), re.MULTILINE)
         self._own_folders = {_installed(member.filename).partition("/")[0] for member in wheel.members()}
         self._spare_folder = f"{wheel.name.replace('-', '_')}.libs"
@@ -70,7 +70,10 @@ class _Tracer:
         self._added: dict[str, str] = {}  # The folder of each added library.
 
     def trace(self) -> Linkage:
-        pending = list(self._linkage.binaries)
+        python = read_binary(Path(sys.executable))
+        # The libraries of another CPU are not on this machine.
+        binaries = self._linkage.binaries
+        pending = [name for name in binaries if python is None or binaries[name].machine == python.machine]
         while pending:
             pending = self._supply(pending)
         return self._linkage
@@ -132,7 +135,7 @@ class _Tracer:
         self._added[library] = best_first[0] if best_first else self._spare_folder
         member = f"{self._added[library]}/{library}"
         self._linkage.to_add[member] = source
-        self._linkage.binaries[member] = binary
+        self._linkage.binaries[member], self._linkage.symbols[member] = binary, read_symbols(source)
         return member
 
     def _may_add_to(self, folder: str) -> bool:
@@ -157,7 +160,7 @@ def _installed(member: str) -> str:
     return re.sub(r"^[^/]+\.data/(purelib|platlib)/", "", member)
 
 
-def _binaries_in(wheel: Wheel) -> Iterator[tuple[str, Binary]]:
+def _binaries_in(wheel: Wheel) -> Iterator[tuple[str, Binary, SymbolTable]]:
     with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
         copy = Path(scratch, "binary")  # Reading ELF jumps about, and a compressed member can only be read in order.
         for member in wheel.members():
@@ -168,7 +171,7 @@ def _binaries_in(wheel: Wheel) -> Iterator[tuple[str, Binary]]:
                     unpacked.write(MAGIC)
                     shutil.copyfileobj(packed, unpacked, 1 << 20)
             if binary := read_binary(copy):
-                yield member.filename, binary
+                yield member.filename, binary, read_symbols(copy)
 
 
 def comes_with_driver(library: str) -> bool:

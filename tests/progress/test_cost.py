@@ -6,9 +6,11 @@ import subprocess
 
 import pytest
 
-from rig import append
-from rig.checkout import add_step, add_tool
+from rig import append, replace
+from rig.checkout import Checkout, add_step, add_tool
 from tfbackend.files import remove
+
+pytestmark = pytest.mark.real
 
 
 def cost(checkout, **settings):
@@ -46,37 +48,67 @@ def redone(checkout):
     return re.findall("Finished work will be redone, because (.*)", checkout.said)
 
 
-def test_the_cost_of_settings_and_edits(fresh):
-    checkout = counting_compiles(fresh())
-    assert "Cost: 4 of 4 compiles would run." in checkout.tfbackend("plan", "--cost")
-    assert not (checkout.root / ".tf_configure.bazelrc").exists()
-    assert not list(checkout.state.glob("v1/outputs/**/*.o"))
-    assert foretold(checkout)["because"] == ["no build has finished here yet"]
-    assert not redone(checkout)
+@pytest.fixture(scope="module")
+def counted(tmp_path_factory):
+    """An example that has been built once. `first` is what was foretold of that, before anything was written."""
+    checkout = counting_compiles(Checkout(tmp_path_factory.mktemp("counted")))
+    said = checkout.tfbackend("plan", "--cost")
+    written = [*checkout.root.glob(".tf_configure.bazelrc"), *checkout.state.glob("v1/outputs/**/*.o")]
+    checkout.first = (said, written, foretold(checkout)["because"], redone(checkout))
+    yield checkout
+    checkout.close()
+    remove(checkout.folder)
 
-    (server,) = checkout.servers()
-    assert foretold(checkout, jobs=1) == {"compiles": 4, "to_run": 0, "because": [], "declared": 8}
-    assert not redone(checkout)
-    assert checkout.servers() == [server]
 
-    told = foretold(checkout, opt="true")
+def test_a_first_build_costs_everything_and_asking_changes_nothing(counted):
+    said, *rest = counted.first
+    assert "Cost: 4 of 4 compiles would run." in said
+    assert rest == [[], ["no build has finished here yet"], []]
+
+
+def test_a_setting_that_is_in_no_key_costs_nothing_and_keeps_the_server(counted):
+    (server,) = counted.servers()
+    assert foretold(counted, jobs=1) == {"compiles": 4, "to_run": 0, "because": [], "declared": 8}
+    assert (redone(counted), counted.servers()) == ([], [server])
+
+
+def test_a_setting_costs_what_it_reaches_and_going_back_is_free(counted):
+    told = foretold(counted, opt="true")
     assert (told["to_run"], told["because"]) == (3, ["`opt` changed from its default to true"])
-    assert redone(checkout) == ["`opt` changed from its default to true."]
-    assert foretold(checkout)["to_run"] == 0  # From the disk cache.
-    assert not redone(checkout)
+    assert redone(counted) == ["`opt` changed from its default to true."]
+    assert "Up to 3 more compiles may run" in counted.tfbackend("plan", "--cost")
+    assert (foretold(counted)["to_run"], redone(counted)) == (0, [])
 
+
+def test_an_edit_costs_its_readers_and_undoing_it_is_free(counted):
     for name, compiles in (("kernel.cc", 1), ("kernel.h", 2), ("made.proto", 1)):
-        checkout.append(f"minitf/{name}", "// Edited.\n")
-        told = foretold(checkout)
+        counted.append(f"minitf/{name}", "// Edited.\n")
+        told = foretold(counted)
         assert (told["to_run"], told["because"]) == (compiles, [f"minitf/{name} changed"])
-        assert redone(checkout) == [f"minitf/{name} changed."]
-    checkout.git("checkout", "--", ".")
-    assert foretold(checkout)["to_run"] == 0
+        assert redone(counted) == [f"minitf/{name} changed."]
+    counted.git("checkout", "--", ".")
+    assert foretold(counted)["to_run"] == 0
 
-    append(checkout.home / ".bazelrc", "build --copt=-DMINE\n")
-    assert cost(checkout)["because"] == ["--copt changed"]
-    checkout.tfbackend("cache", "prune", "--all")
-    assert cost(checkout)["to_run"] == 4
+
+def test_compiles_that_bazel_skipped_are_not_taken_to_be_in_the_disk_cache(counted):
+    counted.write({"minitf/unread.h": ""})
+    replace(counted.root / "minitf/BUILD", '"kernel.h"]', '"kernel.h", "unread.h"]')
+    counted.commit()
+    counted.build()
+    counted.append("minitf/unread.h", "// Edited.\n")
+    counted.build()
+    counted.build(opt="true")
+    counted.compiler_log.write_text("")
+    told = cost(counted)["to_run"]
+    counted.build()
+    assert told >= len(counted.compiler_log.read_text().splitlines()) > 0
+
+
+def test_an_option_from_an_rc_is_named_and_a_prune_costs_everything(counted):
+    append(counted.home / ".bazelrc", "build --copt=-DMINE\n")
+    assert cost(counted)["because"] == ["--copt changed"]
+    counted.tfbackend("cache", "prune", "--all")
+    assert cost(counted)["to_run"] == 4
 
 
 @pytest.mark.parametrize("version", ["5.4.1", "6.5.0"])

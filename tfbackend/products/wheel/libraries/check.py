@@ -1,26 +1,29 @@
-"""Sees to it that a Linux wheel has, or can get, every library that it needs.
+"""Runs the check on a built wheel: completes it if that helps, and refuses it if it would not load.
 
-Reading TensorFlow's binaries takes seconds, so each verdict is remembered along with the files that it rests on.
+Reading TensorFlow's binaries takes seconds, so each verdict is cached until a file that it rests on changes.
 """
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from tfbackend import console
-from tfbackend.building.requirements import PATCHELF, find_patchelf
+from tfbackend import console, process
 from tfbackend.diagnose.preflight import LIBRARIES, is_skipped
 from tfbackend.errors import BackendError
 from tfbackend.files import file_signature, remove, short_hash
 from tfbackend.host.elf import MACHINES
 from tfbackend.host.libraries import SystemLibraries
+from tfbackend.host.programs import PATCHELF, find_patchelf
 from tfbackend.host.python import running_python
 from tfbackend.plan.model import Facts, Plan
 from tfbackend.plan.toolchain import target_architecture
-from tfbackend.products.wheel.libraries import trace, write_completed
+from tfbackend.products.wheel.libraries.linkage import Linkage, trace, write_completed
+from tfbackend.products.wheel.libraries.symbols import undefined_symbols
 from tfbackend.products.wheelfile import open_wheel
 from tfbackend.state.cache import Cache
 from tfbackend.state.venvs import ensure_venv
+
+_MOST_SYMBOLS_SHOWN = 10
 
 
 def loadable(built: Path, plan: Plan, cache: Cache, bazel_bin: Path | None, output_base: Path) -> Path:
@@ -29,8 +32,9 @@ def loadable(built: Path, plan: Plan, cache: Cache, bazel_bin: Path | None, outp
     if facts.host.system != "linux" or is_skipped(LIBRARIES, facts.settings):
         return built
     target = target_architecture(facts)
-    question = (LIBRARIES, contents_hash(built, cache), bazel_bin, plan.environment.get("LD_LIBRARY_PATH"), target)
-    completed = cache.get_until_files_change(question, lambda: _examine(built, facts, bazel_bin, output_base))
+    search_path = plan.environment.get("LD_LIBRARY_PATH")
+    key = (LIBRARIES, contents_hash(built, cache), bazel_bin, search_path, target, facts.host.python.executable)
+    completed = cache.get_until_files_change(key, lambda: _examine(built, facts, bazel_bin, output_base))
     return Path(completed or built)
 
 
@@ -39,7 +43,8 @@ def contents_hash(path: Path, cache: Cache) -> str:
 
     def read() -> str:
         with open_wheel(path) as wheel:
-            return short_hash(path.name, [(each.filename, each.file_size, each.CRC) for each in wheel.members()])
+            members = [(each.filename, each.file_size, each.CRC, each.external_attr) for each in wheel.members()]
+            return short_hash(path.name, members)
 
     known: str = cache.get(("contents", *file_signature(path)), read)
     return known
@@ -49,12 +54,13 @@ def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Pat
     """The completed wheel, if one was needed, and the files that this verdict rests on."""
     completed = output_base / "tfbackend/completed" / built.name
     with open_wheel(built) as wheel:
-        linkage = trace(wheel, bazel_bin, _system_libraries(facts, output_base))
+        system = _system_libraries(facts, output_base)
+        linkage = trace(wheel, bazel_bin, system)
         if not built.stem.endswith("-any"):
-            _check_architecture(linkage.machines, target_architecture(facts))
+            _check_architecture({binary.machine for binary in linkage.binaries.values()}, target_architecture(facts))
         if linkage.missing:
             raise _cannot_load(linkage.missing)
-        relied_on = sorted(linkage.from_system)
+        relied_on = sorted(linkage.from_system | _check_symbols(linkage, facts, system))
         if linkage.to_add:
             console.announce(f"Adding what the wheel rule left out: {console.short_list(list(linkage.to_add))}.")
             remove(completed.parent)
@@ -70,6 +76,30 @@ def _check_architecture(machines: set[str], target: str) -> None:
             f"The wheel would be tagged for {target}, but its binaries are for {', '.join(actual)}.",
             "Give --cpu and a --crosstool_top that agree.",
         )
+
+
+def _check_symbols(linkage: Linkage, facts: Facts, system: SystemLibraries) -> set[Path]:
+    """Refuse a wheel that needs a symbol which nothing defines. Return the libraries that were consulted."""
+    machine = MACHINES.get(target_architecture(facts))
+    binaries = {name: binary for name, binary in linkage.binaries.items() if binary.machine == machine}
+    undefined = undefined_symbols(binaries, linkage.symbols, system, Path(facts.host.python.executable))
+    if not undefined.by_member:
+        return undefined.libraries_read
+    users = {symbol: member for member, symbols in undefined.by_member.items() for symbol in symbols}
+    shown = list(users)[:_MOST_SYMBOLS_SHOWN]
+    demangled = process.capture(["c++filt", *shown]).stdout.splitlines() or shown
+    lines = []
+    for symbol, readable in zip(shown, demangled):
+        lines.append(f"    {readable}, for {users[symbol]}")
+        if readable != symbol:
+            lines.append(f"        {symbol}")
+    if len(users) > len(shown):
+        lines.append(f"    and {len(users) - len(shown):,} more")
+    raise BackendError(
+        "\n".join(["The wheel would stop at an undefined symbol. Neither it, Python nor this system defines:", *lines]),
+        "Link the library that has it: most often a rule lacks a dependency, or a setting leaves out its source. "
+        f"(To deliver it anyway: -C skip_checks={LIBRARIES})",
+    )
 
 
 def _system_libraries(facts: Facts, output_base: Path) -> SystemLibraries:

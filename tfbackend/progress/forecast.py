@@ -9,13 +9,16 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from tfbackend.building.listeners import Build, Listener
 from tfbackend.console import duration
 from tfbackend.files import short_hash, write_if_changed
+from tfbackend.progress.action_graph import is_for_tool
+from tfbackend.progress.cost import objects_to_make
+from tfbackend.progress.history import History
 from tfbackend.state.layout import State
 from tfbackend.systems import this_machine
 
@@ -63,8 +66,7 @@ class Forecast:
         if finished and shares:
             shares[self._afterwards] = round(self._clock() - before, 3)
         kept = [*(item for item in self._earlier.items() if item[0] not in shares), *shares.items()]
-        with contextlib.suppress(OSError):
-            write_if_changed(self._path, json.dumps(dict(kept[-_MOST_KEPT:])))
+        write_if_changed(self._path, json.dumps(dict(kept[-_MOST_KEPT:])))
 
     def _look(self) -> None:
         self._looked = self._clock()
@@ -84,7 +86,32 @@ class Forecast:
         return (to_do + self._earlier[self._afterwards]) * pace
 
 
+class Forecaster(Listener):
+    """Counts the compiles before a build that may take hours, and then adds its forecast to the status line."""
+
+    def __init__(self) -> None:
+        self._forecast: Forecast | None = None
+
+    def on_build_start(self, build: Build) -> None:
+        facts, history = build.plan.facts, History(build.plan)
+        can_count = facts.tree.features.full_size and facts.bazel.describes_actions_in_json
+        # The build's own analysis comes first, so that its downloads are in the log. The build then reuses it.
+        if not can_count or not history.expects_long_build(build.targets, build.commit) or not build.analyse():
+            return
+        if outputs := objects_to_make(build, history):
+            self._forecast = Forecast(facts.state, build.targets, outputs)
+
+    def on_build_end(self, *, succeeded: bool) -> None:
+        forecast, self._forecast = self._forecast, None
+        if forecast:
+            forecast.remember(finished=succeeded)
+
+    def status(self) -> list[str]:
+        forecast = self._forecast
+        return forecast.describe() if forecast else []
+
+
 def _name(output: Path) -> str:
     """What a compile is known by in any checkout and with any settings."""
-    configuration, below = re.split("/bin/|$", output.as_posix().rpartition("/bazel-out/")[2], maxsplit=1)
-    return f"tool {below}" if "exec" in configuration or configuration == "host" else below
+    below = output.as_posix().rpartition("/bazel-out/")[2].partition("/bin/")[2]
+    return f"tool {below}" if is_for_tool(output.as_posix()) else below

@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import console
-from tfbackend.bazel.action_graph import Compile
-from tfbackend.bazel.find import Bazel
-from tfbackend.building.analysis import Analysis, analyse, ask_bazel
-from tfbackend.building.history import History, PastBuild
+from tfbackend.bazel.outputs import real_place
+from tfbackend.building.edits import Edits
 from tfbackend.building.job import Job
+from tfbackend.building.listeners import Build
+from tfbackend.building.system_headers import SystemHeaders
 from tfbackend.files import last_changed
-from tfbackend.plan.model import Facts, Plan
-from tfbackend.tree.changes import all_changes, is_build_file, take_snapshot
+from tfbackend.plan.model import Facts
+from tfbackend.progress.action_graph import Compile, is_for_tool
+from tfbackend.progress.analysis import Analysis, analyse, ask_bazel
+from tfbackend.progress.history import History, PastBuild
+from tfbackend.progress.snapshots import all_changes, take_snapshot
 from tfbackend.tree.git import head_commit
+from tfbackend.tree.sources import is_build_file
 
 NOT_COUNTED = (
-    "Links and other actions are not counted, nor are compiles that follow from a changed code generator.\n"
+    "Links and other actions are not counted. "
     "A remote cache, or another checkout's results in the disk cache, can make it fewer."
 )
 
@@ -32,26 +36,45 @@ class Cost(NamedTuple):
     declared: int  # As `aquery` counts them, with the variants that nothing needs.
 
 
-def estimate(job: Job, targets: Sequence[str]) -> Cost:
+def estimate(job: Job, targets: Sequence[str]) -> tuple[Cost, list[str]]:
+    """The cost, and a warning for each reason why more compiles might run."""
+    plan, history = job.plan, History(job.plan)
     analysis = analyse(job, targets)
-    history = History(job.plan)
-    work = _FinishedWork(job.plan.facts, analysis, history, targets)
-    to_run = work.to_run()
+    headers = SystemHeaders(plan, job.cache)
+    changed_headers = headers.changed()
+    edited_under = Edits(plan).stale_outputs()
+    work = _FinishedWork(plan.facts, analysis, history, targets)
+    stale = edited_under | headers.stale_outputs()
+    redone = [each for each in analysis.compiles if analysis.execution_root / each.output in stale]
+    to_run = {*work.to_run(), *redone}
+
+    because = []
     if history.builds:
-        because = history.shaping.changes_since(history.builds[0].shaping)
-        if files := work.changes_since(history.builds[0]).names:
+        because += history.options.changes_since(history.builds[0].options)
+        if files := [*work.changes_since(history.builds[0]).names, *changed_headers]:
             because.append(f"{console.short_list(files)} changed")
-        if to_run and not because:
-            because.append("neither Bazel's outputs nor the disk cache are known to hold them")
-    else:
-        because = ["no build has finished here yet"] if to_run else []
-    return Cost(len(analysis.compiles), len(to_run), because, analysis.graph.declared)
+    if redone and edited_under:
+        because.append("sources were written during the last build")
+    if to_run and not history.builds:
+        because.append("no build has finished here yet")
+    elif to_run and not because:
+        because.append("neither Bazel's outputs nor the disk cache are known to hold them")
+
+    warnings = []
+    if only_cached := [each for each in analysis.compiles if each not in to_run and not work.is_in_outputs(each)]:
+        warnings.append(
+            f"Up to {len(only_cached):,} more compiles may run. They should be in the disk cache, "
+            "but Bazel cannot be asked whether they are."
+        )
+    if len(to_run) < len(analysis.compiles) and any(is_for_tool(each.output) for each in to_run):
+        warnings.append("More compiles may run. A code generator is rebuilt, and what it writes may change.")
+    return Cost(len(analysis.compiles), len(to_run), because, analysis.graph.declared), warnings
 
 
-def objects_to_make(plan: Plan, bazel: Bazel, history: History, targets: Sequence[str]) -> list[Path]:
-    """The outputs of the compiles that a build would run."""
-    analysis = ask_bazel(plan, bazel, targets)
-    to_run = _FinishedWork(plan.facts, analysis, history, targets).to_run()
+def objects_to_make(build: Build, history: History) -> list[Path]:
+    """The outputs of the compiles that a build will run."""
+    analysis = ask_bazel(build.plan, build.bazel, build.targets)
+    to_run = _FinishedWork(build.plan.facts, analysis, history, build.targets).to_run()
     return [analysis.execution_root / each.output for each in to_run]
 
 
@@ -70,8 +93,8 @@ class _FinishedWork:
         self._changes: dict[float, _Changes] = {}
         self._restorable = history.restorable(targets)
         self._last = history.builds[0] if history.builds else None
-        self._same_options = self._last is not None and self._last.shaping.options == history.shaping.options
-        self._real_path = functools.cache(self._resolve)
+        self._same_options = self._last is not None and history.has_same_options(self._last)
+        self._real_path = functools.cache(lambda path: real_place(path, self._root, analysis.execution_root))
         self._last_changed = functools.cache(last_changed)
 
     def to_run(self) -> list[Compile]:
@@ -124,8 +147,3 @@ class _FinishedWork:
         if needed.source:
             inputs.append(needed.source)
         return {self._real_path(source) for each in inputs for source in self._analysis.graph.sources_of(each)}
-
-    def _resolve(self, path: str) -> str:
-        """The real place of a file that Bazel names from its execution root, whose links only a build makes."""
-        start = self._analysis.output_base if path.startswith("external/") else self._root
-        return os.path.realpath(Path(start, path))

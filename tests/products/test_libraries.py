@@ -5,7 +5,12 @@ import zipfile
 
 from rig import replace, tools, write
 from rig.checkout import member
+from rig.hosts import plan_for
+from rig.wheels import make_wheel
+from tfbackend.products.wheel.libraries import check
+from tfbackend.products.wheel.libraries.linkage import trace
 from tfbackend.products.wheelfile import check_record, open_wheel
+from tfbackend.state.cache import Cache
 
 LIBRARY = "libminiomp.so"
 
@@ -70,3 +75,25 @@ def test_a_library_that_nothing_has_is_named_and_the_wheel_is_kept(checkout, tmp
     (tmp_path / "libelsewhere.so").unlink()
     assert "libelsewhere.so" in checkout.tfbackend("build", bazel_flags=flags, env=findable, ok=False)
     checkout.build(bazel_flags=flags, skip_checks="libraries")
+
+
+def test_an_undefined_symbol_is_named_and_the_wheel_is_kept(checkout):
+    checkout.append("minitf/kernel.cc", "namespace minitf { int Forgotten(int); int used = Forgotten(1); }\n")
+    said = checkout.run(*checkout.PIP, "wheel", "-w", checkout.out, ".", ok=False)
+    assert "minitf::Forgotten(int), for minitf/_core.so" in said
+    assert not list(checkout.out.glob("*"))
+    kept = checkout.unpacked(re.search("The finished wheel is at (.*)", said)[1])
+    assert "undefined symbol: _ZN6minitf9ForgottenEi" in tools.run(*checkout.PYTHON, "minitf", cwd=kept, ok=False)
+
+
+def test_a_wheel_is_checked_again_only_if_a_member_or_its_mode_has_changed(tree, tmp_path, monkeypatch):
+    plan, cache, checked = plan_for(tree()), Cache(), []
+    monkeypatch.setattr(check, "trace", lambda wheel, *rest: checked.append(wheel) or trace(wheel, *rest))
+    for mode, times_checked in ((0o755, 1), (0o755, 1), (0o644, 2)):
+        wheel = make_wheel(tmp_path, {})
+        with zipfile.ZipFile(wheel, "a") as archive:
+            script = zipfile.ZipInfo("demo/run")
+            script.external_attr = mode << 16
+            archive.writestr(script, "")
+        check.loadable(wheel, plan, cache, None, tmp_path)
+        assert len(checked) == times_checked

@@ -1,4 +1,4 @@
-"""The part of a plan that shapes compiles, in a form that can be stored and compared."""
+"""Hashes of the options that are in compiles' keys, so that two builds can be compared."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tfbackend.plan.model import Plan
 from tfbackend.settings.model import DECLARATIONS, Recompiles
 
 # Options that say how to build or report, and are in no compile's key. One that is not listed is taken to be.
-_HARMLESS = re.compile(
+_IN_NO_KEY = re.compile(
     r"--(no)?(experimental_|incompatible_)?(config|jobs|local_\w+|(disk|repository|repo_contents)_cache\w*|remote_\w+"
     r"|repository_disable_download|downloader_config|distdir|credential_helper\w*|\w*strategy|sandbox_\w+|bes_\w+"
     r"|(host_)?linkopt|verbose_\w+|keep_going|subcommands|announce_rc|color|curses|show_\w+|output_filter|profile"
@@ -20,7 +20,7 @@ _HARMLESS = re.compile(
     r"|--repo_env=(WHEEL_NAME|PATH|HERMETIC_REQUIREMENTS_LOCK|\w*PIP_\w+|SSL_CERT_FILE|REQUESTS_CA_BUNDLE|GIT_SSL_CAINFO)"
 )
 _NAMED_BY_KEY = ("--action_env", "--host_action_env", "--repo_env", "--define")
-_TOOLCHAIN = "the compiler, a system header or one of `tools`"
+_TOOLCHAIN = "the compiler, a standard header or one of `tools`"
 _IN_WORDS = {
     "--action_env=TFBACKEND_TOOLCHAIN": _TOOLCHAIN,
     "--host_action_env=TFBACKEND_TOOLCHAIN": _TOOLCHAIN,
@@ -33,13 +33,13 @@ _IN_WORDS = {
 }
 
 
-class Shaping(NamedTuple):
-    options: dict[str, str]  # A hash of each option's values, which may be secret, by the option's name.
+class CompileOptions(NamedTuple):
+    hashes: dict[str, str]  # A hash of each option's values, which may be secret, by the option's name.
     settings: dict[str, Any]  # Those that can recompile and are not at their defaults.
 
-    def changes_since(self, earlier: Shaping) -> list[str]:
+    def changes_since(self, earlier: CompileOptions) -> list[str]:
         """Why compiles may differ, in words: the settings that changed, or failing that the options."""
-        options = _differing(earlier.options, self.options)
+        options = _differing(earlier.hashes, self.hashes)
         if not options:
             return []
         if settings := _differing(earlier.settings, self.settings):
@@ -50,10 +50,10 @@ class Shaping(NamedTuple):
         return json.dumps(self.settings[setting]) if setting in self.settings else "its default"
 
 
-def shaping_of(plan: Plan) -> Shaping:
+def compile_options(plan: Plan) -> CompileOptions:
     values: dict[str, list[str]] = {"Bazel's version": [str(plan.facts.bazel)]}
     for flag in plan.options.flags:
-        if not _HARMLESS.fullmatch(_name(flag)):
+        if not _IN_NO_KEY.fullmatch(_name(flag)):
             values.setdefault(_name(flag), []).append(flag)
     settings = plan.facts.settings
     given = {
@@ -62,7 +62,7 @@ def shaping_of(plan: Plan) -> Shaping:
         if DECLARATIONS[name].recompiles is not Recompiles.NOTHING
         and getattr(settings, name) != DECLARATIONS[name].value
     }
-    return Shaping({name: short_hash(*flags) for name, flags in values.items()}, given)
+    return CompileOptions({name: short_hash(*flags) for name, flags in values.items()}, given)
 
 
 def _name(flag: str) -> str:

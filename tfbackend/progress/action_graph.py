@@ -31,6 +31,12 @@ class Compile(NamedTuple):
     source: str | None
 
 
+def is_for_tool(output: str) -> bool:
+    """Whether an object is part of a program that the build itself runs."""
+    configuration = output.rpartition("bazel-out/")[2].partition("/")[0]
+    return "exec" in configuration or configuration == "host"
+
+
 class ActionGraph:
     def __init__(self, aquery_json: str) -> None:
         graph = json.loads(aquery_json or "{}")

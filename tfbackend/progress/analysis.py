@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import console, process
-from tfbackend.bazel.action_cache import ActionCache, Finished
-from tfbackend.bazel.action_graph import ACTIONS_OF, FILES_OF_TARGET, ActionGraph, Compile
 from tfbackend.bazel.find import Bazel
 from tfbackend.building.configure import prepare
 from tfbackend.building.dist_wheels import local_wheels_hidden
@@ -21,6 +19,8 @@ from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.errors import BackendError
 from tfbackend.plan.model import Plan
 from tfbackend.plan.rc import rc_outside
+from tfbackend.progress.action_cache import ActionCache, Finished
+from tfbackend.progress.action_graph import ACTIONS_OF, FILES_OF_TARGET, ActionGraph, Compile
 from tfbackend.secrets import without_secrets
 from tfbackend.state.locks import checkout_lock
 
@@ -31,7 +31,6 @@ class Analysis(NamedTuple):
     graph: ActionGraph
     compiles: list[Compile]
     finished: dict[str, Finished]  # What the output base holds, by output.
-    output_base: Path
     execution_root: Path
 
 
@@ -72,7 +71,7 @@ def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
             raise BackendError(
                 "Bazel could not list what it has built.", "Build, or run `tfbackend cache prune --all`."
             )
-    return Analysis(graph, graph.compiles_for(files), actions.by_output, execution_root.parent.parent, execution_root)
+    return Analysis(graph, graph.compiles_for(files), actions.by_output, execution_root)
 
 
 def _without_test_options(rc: str) -> str:

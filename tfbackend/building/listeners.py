@@ -1,0 +1,70 @@
+"""How optional code follows a build, to show progress or keep history, without being able to fail it."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tfbackend.bazel.find import Bazel
+from tfbackend.files import PRIVATE_FILE, write_if_changed
+from tfbackend.plan.model import Plan
+from tfbackend.secrets import without_secrets
+
+
+class Build(NamedTuple):
+    """A run of Bazel that is about to start."""
+
+    plan: Plan
+    bazel: Bazel
+    targets: Sequence[str]
+    commit: str | None
+    analyse: Callable[[], bool]  # Has Bazel download and analyse now, and says whether that succeeded.
+
+
+class Listener:
+    """A subclass overrides what it wants to hear of."""
+
+    def on_phase(self, phase: str) -> None:
+        """A step begins, such as "repairing the wheel"."""
+
+    def on_line(self, line: str) -> None:
+        """Bazel or a script has printed a line."""
+
+    def on_build_start(self, build: Build) -> None:
+        pass
+
+    def on_build_end(self, *, succeeded: bool) -> None:
+        pass
+
+    def on_bazel_command(self, plan: Plan) -> None:
+        """`tfbackend bazel` is about to run a command that builds."""
+
+    def status(self) -> list[str]:
+        """Phrases for the status line. Another thread asks for them."""
+        return []
+
+
+class Listeners:
+    """Calls each listener. One that raises is dropped, and its traceback goes to a file in `log_folder`."""
+
+    def __init__(self, listeners: Sequence[Listener], log_folder: Path) -> None:
+        self._listeners = tuple(listeners)
+        self._log_folder = log_folder
+
+    def notify(self, call: Callable[[Listener], object]) -> None:
+        for listener in self._listeners:
+            try:
+                call(listener)
+            except Exception:
+                self._listeners = tuple(other for other in self._listeners if other is not listener)
+                with contextlib.suppress(OSError):  # Not in the build's log, where `explain` would take it for a cause.
+                    log = self._log_folder / f"{type(listener).__name__}.traceback"
+                    write_if_changed(log, without_secrets(traceback.format_exc()), mode=PRIVATE_FILE)
+
+    def status(self) -> str:
+        phrases: list[str] = []
+        self.notify(lambda listener: phrases.extend(listener.status()))
+        return ", ".join(phrases) or "building"
