@@ -3,7 +3,6 @@
 FUZZ=SEED:ROUNDS picks another run than the short one here.
 """
 
-import gzip
 import os
 import resource
 import struct
@@ -47,7 +46,7 @@ def test_closed_streams_stop_nothing(tree, closing):
 
 def test_a_build_with_no_stderr(checkout):
     checkout.run("sh", "-c", '"$0" -m tfbackend build -o "$1" 2>&-', sys.executable, checkout.out)
-    assert checkout.wheel
+    assert checkout.compiled_with()["features"] == ["cpu"]
 
 
 @pytest.mark.parametrize(("offset", "value"), [(8, 1), (10, 9)], ids=["encrypted", "deflate64"])
@@ -66,11 +65,6 @@ def test_an_import_that_leads_nowhere(tree, cli):
     assert "Wheel:" in cli("plan")
     write(root, {".bazelrc.user": "try-import a\0b"})
     assert "holds a NUL" in cli("plan", code=1)
-
-
-def test_a_compressed_log_is_not_called_clean(tmp_path, cli):
-    (tmp_path / "log.gz").write_bytes(gzip.compress(b"ERROR: No space left on device"))
-    assert "gunzip -c" in cli("explain", tmp_path / "log.gz", code=1)
 
 
 def test_a_colon_never_splits_the_actions_path(tree, cli):

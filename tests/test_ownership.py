@@ -86,9 +86,10 @@ def test_pruning_spares_strangers_in_folders_with_our_names(tmp_path, cli):
 
 
 def test_a_default_cache_that_bazel_made_by_itself_is_pruned(tmp_path, cli):
-    write(tmp_path, {"state/v1/disk-cache/cas/aa/entry": "x"})
+    entry = "state/v1/disk-cache/cas/aa/" + "a" * 64
+    write(tmp_path, {entry: "x"})
     cli("cache", "prune", "--all")
-    assert not (tmp_path / "state/v1/disk-cache/cas/aa/entry").exists()
+    assert not (tmp_path / entry).exists()
 
 
 def test_vendoring_again_keeps_the_users_files(tree, cli):

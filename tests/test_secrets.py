@@ -10,6 +10,7 @@ import pytest
 import tfbackend
 from rig import append, servers, tools, write
 from rig.checkout import add_step, wait_until
+from rig.trees import make_tree
 from tfbackend.errors import BackendError
 from tfbackend.secrets import holds_secret, without_secrets
 from tfbackend.settings.sources import load_settings
@@ -27,6 +28,8 @@ IN_FILES = [
     ("pyproject.toml", f'{TABLE}bazel_flags = "--repo_env=AWS_SECRET_ACCESS_KEY={MARKER}"', "`bazel_flags`"),
     ("pyproject.toml", f'{TABLE}# remote_cache = "https://me:{MARKER}@host"', "line 2"),
     (".bazelrc.user", f'build --remote_header="Authorization: Bearer {MARKER}"', "--remote_header"),
+    ("pyproject.toml", f'{TABLE}bazel_flags = "--remote_cache=me:{MARKER}@host:9"', "`bazel_flags`"),
+    (".bazelrc.user", f"build --remote_executor=me:{MARKER}@host:9", "--remote_executor"),
     (".bazelrc.user", f"build --repo_env GITHUB_TOKEN={MARKER}", "GITHUB_TOKEN"),
 ]
 
@@ -112,11 +115,50 @@ def test_no_secret_leaves_a_real_build_that_fails_or_is_killed(checkout, tmp_pat
         "--repo_env=PASSWORD_FILE=/run/password",
         "--define=author=somebody",
         "--repo_env=SOURCE=ssh://git@host/project",
+        "--repo_env=SOURCE=git@host:project",
+        "--repo_env=IMAGE=debian:12@sha256:0123",
+        "--repo_env=OWNER=mailto:me@example.com",
+        "--per_file_copt=kernels:matmul@O2",
+        "--platforms=@local_config_platform//:host",
     ],
 )
 def test_ordinary_flags_are_no_secrets(load, flag):
     assert not holds_secret(flag)
     assert load(config={"bazel_flags": flag}).shown() == {"bazel_flags": [flag]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--remote_cache=me:hunter2@host:9",
+        "--remote_downloader=hunter2@host",
+        "--bes_backend 'me:hunter2@10.0.0.1:9'",
+        "--repo_env=ALL_PROXY=DOMAIN\\me:hunter2@proxy.corp:3128",
+        "--repo_env=INDEX=me:p@hunter2@host/simple",
+    ],
+)
+def test_a_login_with_no_scheme_is_a_secret_anywhere(text):
+    assert holds_secret(text)
+    assert "hunter2" not in without_secrets(text)
+
+
+@pytest.mark.parametrize("login", [f"me:{MARKER}", MARKER])
+def test_a_proxy_with_a_login_and_no_scheme_reaches_no_rc(tree, monkeypatch, tmp_path, login):
+    tree()
+    monkeypatch.setenv("https_proxy", f"{login}@host:9")
+    said = in_own_process("configure", "-Cenv=https_proxy") + in_own_process("plan", "-Cenv=https_proxy")
+    assert MARKER not in said
+    assert not files_with_marker(tmp_path)
+
+
+def test_paths_and_labels_of_our_own_stay_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(make_tree(tmp_path / "jennifer/checkout", "2.21", None))
+    monkeypatch.setenv("PIP_INDEX_URL", "https://jennifer@host/simple")
+    monkeypatch.setenv("JUPYTER_TOKEN", "tensorflow")
+    monkeypatch.setenv("OTHER_TOKEN", "pip_package")
+    plan = json.loads(in_own_process("plan", "--json"))
+    assert plan["command"][-1] == "//tensorflow/tools/pip_package:wheel"
+    assert plan["bazelrc_path"] == f"{tmp_path}/jennifer/checkout/.tf_configure.bazelrc"
 
 
 def test_announced_credentials_stay_out_of_the_log():

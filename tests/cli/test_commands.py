@@ -1,9 +1,11 @@
 import json
 import os
+import sys
 
 import pytest
 
 import tfbackend
+from rig import tools, write
 
 
 def test_plan_changes_nothing_and_needs_no_bazel(tree, cli, tmp_path, monkeypatch):
@@ -50,17 +52,46 @@ def test_help_and_version(cli):
     assert cli("--version") == f"tfbackend {tfbackend.__version__}\n"
 
 
-def test_failures_before_bazel_are_one_message(tree, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["configure", "-Cstate_dir=WORKSPACE/state"], "Set `state_dir`"),
+        (["build", "--out", "WORKSPACE"], "Nothing can be written"),
+        (["build", "-Cprebuilt=x"], "only for editable"),
+        (["build", "-Coffline=absent"], "not a prefetched folder"),
+        (["build", "-Ccontainer=image", "-Ccontainer_engine=absent"], "no working absent was found"),
+    ],
+)
+def test_a_failure_before_bazel_is_one_message(tree, cli, arguments, message):
+    tree()
+    assert message in cli(*arguments, code=1)
+
+
+def test_a_folder_that_is_no_workspace(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "not the top of a Bazel workspace" in cli("plan", code=1)
-    root = tree()
-    assert "Set `state_dir`" in cli("configure", f"-Cstate_dir={root}/WORKSPACE/state", code=1)
-    assert "Nothing can be written" in cli("build", "--out", "WORKSPACE", code=1)
-    assert "only for editable" in cli("build", "-Cprebuilt=x", code=1)
-    assert "not a prefetched folder" in cli("build", "-Coffline=absent", code=1)
-    assert "no working absent was found" in cli("build", "-Ccontainer=image", "-Ccontainer_engine=absent", code=1)
+
+
+def test_a_workspace_with_no_wheel(tree, cli):
     tree("other")
     assert "Name it, as in target" in cli("build", code=1)
+
+
+def test_a_command_imports_no_other():
+    script = "import sys; from tfbackend.cli import main; main(['status']); print(*sys.modules)"
+    modules = tools.run(sys.executable, "-c", script).split()
+    assert [name for name in modules if name.startswith(("tfbackend.cli.build", "tfbackend.plan"))] == []
+
+
+@pytest.mark.parametrize("command", ["doctor", "build"])
+def test_a_patchelf_too_old_for_repair_is_refused_before_the_build(tree, cli, tmp_path, monkeypatch, command):
+    tree()
+    monkeypatch.setenv("PATH", str(write(tmp_path / "bin", {"patchelf": "#!/bin/sh\necho patchelf 0.14.3"})))
+    monkeypatch.setattr("sysconfig.get_path", lambda _: str(tmp_path / "bin"))
+    assert "patchelf>=0.14.5" in cli(command, "-Crepair=true", "-Cskip_checks=all", code=1)
+    assert tfbackend.get_requires_for_build_wheel({"repair": "true"}) == ["auditwheel>=6.4", "patchelf"]
+    write(tmp_path / "bin", {"patchelf": "#!/bin/sh\necho patchelf 0.18.0"})
+    assert tfbackend.get_requires_for_build_wheel({"repair": "true"}) == ["auditwheel>=6.4"]
 
 
 def test_status_works_while_other_settings_are_wrong(tree, cli):

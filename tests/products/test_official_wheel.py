@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from tfbackend.files import remove
 from tfbackend.host.libraries import SystemLibraries
 from tfbackend.products.metadata import predict
 from tfbackend.products.wheel.libraries.linkage import trace
+from tfbackend.products.wheel.libraries.symbols import undefined_symbols
 from tfbackend.products.wheelfile import core_metadata, metadata_differences, open_wheel
 
 pytestmark = pytest.mark.real
@@ -84,11 +86,15 @@ def test_verify(payload):
         assert expected in said
 
 
-def test_the_official_gpu_wheel_lacks_no_library():
+def test_the_official_gpu_wheel_lacks_no_library_and_no_symbol():
     with open_wheel(tools.download(f"tensorflow=={RELEASE}")) as wheel:
         linkage = trace(wheel, None, SystemLibraries([], []))
     assert len(linkage.binaries) > 50
     assert (linkage.missing, linkage.to_add) == ({}, {})
+    system, python = SystemLibraries([], []), Path(sys.executable)
+    assert undefined_symbols(linkage.binaries, linkage.symbols, system, python).by_member == {}
+    without_framework = {name: each for name, each in linkage.binaries.items() if "libtensorflow_framework" not in name}
+    assert undefined_symbols(without_framework, linkage.symbols, system, python).by_member
 
 
 @pytest.mark.parametrize("release", ["2.15.0", "2.18.0", RELEASE])

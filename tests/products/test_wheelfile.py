@@ -1,10 +1,12 @@
-"""Metadata, checks, prebuilt editables and the SDK, on small wheels."""
+"""Reading, checking and writing small wheels."""
+
+import json
 
 import pytest
 
 from rig.wheels import make_wheel
 from tfbackend.errors import BackendError
-from tfbackend.products.wheelfile import check_identity, check_tags, open_wheel
+from tfbackend.products.wheelfile import Renaming, check_identity, check_record, check_tags, open_wheel, writing_wheel
 from tfbackend.tree.identity import Identity
 
 
@@ -43,3 +45,22 @@ def test_name_and_version_must_be_the_planned_ones(tmp_path, expected):
         check_identity(wheel, Identity("Demo", "1", {}))
         with pytest.raises(BackendError, match="the plan expects"):
             check_identity(wheel, Identity(*expected, {}))
+
+
+def test_an_error_of_our_own_is_not_blamed_on_the_wheel(tmp_path):
+    with pytest.raises(json.JSONDecodeError), open_wheel(make_wheel(tmp_path, {})):
+        json.loads("not JSON")
+
+
+def test_a_rewritten_wheel_repeats_byte_for_byte_and_is_sound(tmp_path):
+    built, name = make_wheel(tmp_path, {"demo/a.py": "text"}), "demo-1.0+mine-py3-none-any.whl"
+    for folder in ("first", "second"):
+        with open_wheel(built) as wheel:
+            renaming = Renaming(wheel, name)
+            with writing_wheel(tmp_path / folder / name, renaming.dist_info, compressed=True) as copy:
+                copy.copy_all(renaming)
+    assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes()
+    with open_wheel(tmp_path / "first" / name) as wheel:
+        check_record(wheel)
+        record = wheel.archive.getinfo(wheel.record)
+    assert (record.date_time[0], record.external_attr >> 16 & 0o777) == (1980, 0o644)

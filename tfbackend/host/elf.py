@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
@@ -66,22 +67,25 @@ def read_binary(path: Path) -> Binary | None:
 
 def dynamic_symbols(path: Path) -> Iterator[Symbol]:
     """The symbols that a binary offers to others or needs from them. One without section headers shows none."""
-    try:
-        with path.open("rb") as stream:
-            elf = ELFFile(stream)
-            section = next(elf.iter_sections("SHT_DYNSYM"), None)
-            if section is None:
-                return
-            table, names = section.data(), elf.get_section(section["sh_link"]).data()
-        layout = ("<" if elf.little_endian else ">") + _SYMBOL_LAYOUTS[elf.elfclass]
-        entries = struct.iter_unpack(layout, table)
-    except (ELFError, OSError, struct.error):
-        return
-    for start, info, section_index in entries:
-        binding = info >> 4
-        if binding != ENUM_ST_INFO_BIND["STB_LOCAL"]:
-            yield Symbol(
-                name=names[start : names.find(b"\0", start)],
-                is_defined=section_index != ENUM_ST_SHNDX["SHN_UNDEF"],
-                is_weak=binding != ENUM_ST_INFO_BIND["STB_GLOBAL"],
-            )
+    with contextlib.suppress(ELFError, OSError, struct.error), path.open("rb", buffering=0) as stream:
+        elf = ELFFile(stream)
+        for section in elf.iter_sections("SHT_DYNSYM"):
+            names = elf.get_section(section["sh_link"])["sh_offset"]
+            layout = ("<" if elf.little_endian else ">") + _SYMBOL_LAYOUTS[elf.elfclass]
+            for name, info, section_index in struct.iter_unpack(layout, section.data()):
+                binding = info >> 4
+                if binding != ENUM_ST_INFO_BIND["STB_LOCAL"]:
+                    yield Symbol(
+                        name=_text_at(stream, names + name),
+                        is_defined=section_index != ENUM_ST_SHNDX["SHN_UNDEF"],
+                        is_weak=binding != ENUM_ST_INFO_BIND["STB_GLOBAL"],
+                    )
+
+
+def _text_at(stream: IO[bytes], offset: int) -> bytes:
+    """One name from a string table. The whole table of TensorFlow's largest library would triple our memory."""
+    stream.seek(offset)
+    text = b""
+    while b"\0" not in text and (block := stream.read(512)):
+        text += block
+    return text.partition(b"\0")[0]
