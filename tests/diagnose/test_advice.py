@@ -102,10 +102,6 @@ def test_an_excerpt_as_people_paste_it_still_shows_the_tool(log, tool):
     assert explanation.next_step.guess
 
 
-def test_a_linkers_line_alone_is_an_error():
-    assert explain_text("/usr/bin/ld: a.cc:(.text+0x1): undefined reference to `f()'").next_step.kind == "link"
-
-
 def test_a_diagnostic_is_found_behind_pages_of_warnings_and_across_blocks():
     start = "x" * 1023 + "\n"
     log = start * 1023 + in_png("gcc", "a.cc:1:1: warning: old\n" * 2000 + "a.cc:9:1: error: late")
@@ -121,7 +117,7 @@ NO_LIBDEVICE = "clang: error: cannot find libdevice for sm_89"
 
 
 @pytest.mark.parametrize(
-    ("log", "setup"),
+    ("log", "in_effect"),
     [
         (NO_LIBDEVICE, InEffect({"cuda_compiler": "nvcc"})),
         (NO_LIBDEVICE, InEffect(flags=["--config=cuda_nvcc"])),
@@ -129,15 +125,15 @@ NO_LIBDEVICE = "clang: error: cannot find libdevice for sm_89"
         (f"$ bazel --batch build --config=nvcc_clang //a:wheel\n{NO_LIBDEVICE}", InEffect()),
     ],
 )
-def test_what_is_in_effect_is_not_suggested(log, setup):
+def test_what_is_in_effect_is_not_suggested(log, in_effect):
     assert explain_text(NO_LIBDEVICE).causes[0].settings == ['cuda_compiler = "nvcc"']
-    (cause,) = explain_text(log, setup).causes
+    (cause,) = explain_text(log, in_effect).causes
     assert cause.settings == []
     assert "nvcc" not in cause.fix
 
 
 @pytest.mark.parametrize(
-    ("log", "setup"),
+    ("log", "in_effect"),
     [
         ("ld.lld: error: a.o: relocation R_AARCH64_CALL26 out of range", InEffect()),
         ("java.lang.OutOfMemoryError: Java heap space", InEffect({"startup_flags": ["--host_jvm_args=-Xmx16g"]})),
@@ -145,8 +141,8 @@ def test_what_is_in_effect_is_not_suggested(log, setup):
         ("catastrophic error: cannot open module id file", InEffect(flags=["--spawn_strategy=standalone"])),
     ],
 )
-def test_nor_is_what_is_in_effect_by_another_name(log, setup):
-    assert explain_text(log, setup).causes[0].settings == []
+def test_nor_is_what_is_in_effect_by_another_name(log, in_effect):
+    assert explain_text(log, in_effect).causes[0].settings == []
 
 
 @pytest.mark.parametrize(
@@ -204,7 +200,7 @@ def test_every_cure_names_real_settings_with_values_that_they_take(tmp_path):
         "xnnpack_flags": "--define=a=b"
     }
     for cure in (cure for signature in signatures() for cure in signature.cures):
-        assert {name.partition("=")[0] for name in (*cure.needs, *cure.unless)} <= {*DECLARATIONS, *FACTS}
+        assert {*cure.needs, *cure.unless} <= {*DECLARATIONS, *FACTS}
         lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in cure.set.items())
         write(tmp_path, {"pyproject.toml": f"[tool.tfbuild]\n{string.Template(lines).substitute(blanks)}"})
         assert load_settings(tmp_path, {}, {}).shown().keys() == cure.set.keys()

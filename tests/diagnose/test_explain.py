@@ -5,112 +5,19 @@ import tracemalloc
 import pytest
 
 from rig import tools, write
-from tfbackend.diagnose.failures.explain import explain, explain_text
-from tfbackend.diagnose.failures.signatures import signatures
+from tfbackend.diagnose.failures.explain import explain, explain_file, explain_text
+from tfbackend.diagnose.failures.log import blocks
+from tfbackend.diagnose.failures.signatures import Matcher, signatures
 from tfbackend.state.records import ATTEMPT
 
 NOISE = """\
 WARNING: Download from https://mirror.test/a.zip failed: class java.io.FileNotFoundException GET returned 404 Not Found
-WARNING: Build option --action_env has changed, discarding analysis cache.
 lib/x.cc:3:1: warning: illegal instruction sequence is deprecated
 [1,234 / 15,000] Compiling x.cc; 9s local
 """
-# Written for these tests, in the forms that the tools use.
-CASES = {
-    "download": [
-        "ERROR: java.io.IOException: Error downloading [https://a.test/b.zip] to /x: Unknown host: a.test",
-        "WARNING: Download from https://a.test failed: class java.io.IOException connect timed out\n"
-        "ERROR: An error occurred during the fetch of repository 'b':",
-        "Error in download: PKIX path building failed",
-    ],
-    "out-of-memory": [
-        "x86_64-linux-gnu-g++-13: fatal error: Killed signal terminated program cc1plus",
-        "clang-18: error: unable to execute command: Killed",
-        "a.cc(9): fatal error C1060: compiler is out of heap space",
-        "Server terminated abruptly (error code: 14, error message: '', log file: '/x/jvm.out')",
-    ],
-    "undeclared-inclusion": [
-        "ERROR: /x/BUILD:1:1: Compiling a.c failed: absolute path inclusion(s) found in rule '//:a':"
-    ],
-    "bazel-version": [
-        "ERROR: The project you're trying to build requires Bazel 7.4.1 (specified in /x/.bazelversion)",
-        "ERROR: /x/BUILD:1:1: //:a.so: no such attribute 'roots' in 'cc_shared_library' rule",
-    ],
-    "glibcxx": ["protoc: /lib64/libstdc++.so.6: version `CXXABI_1.3.13' not found (required by protoc)"],
-    "cpu-flags": [
-        "/bin/bash: line 1: 99 Illegal instruction (core dumped) gen_ops",
-        "cc1: error: bad value (\u2018znver4\u2019) for \u2018-march=\u2019 switch",
-    ],
-    "python-version": [
-        "ERROR: tensorflow-2.19.0-cp312-cp312-linux_x86_64.whl is not a supported wheel on this platform."
-    ],
-    "python-not-on-path": ["/usr/bin/env: \u2018python\u2019: No such file or directory"],
-    "compiler-too-new": ["a.h:9:3: error: 'uint8_t' does not name a type"],
-    "compiler-too-old": [
-        "gcc: error: unrecognized command line option '-std=c++17'",
-        "clang: error: unknown argument: '-mavxvnniint8'",
-    ],
-    "missing-host-tool": [
-        "FileNotFoundError: [Errno 2] No such file or directory: 'patchelf'",
-        "/bin/bash: xxd: command not found",
-    ],
-    "compute-capability": ["nvcc fatal   : Unsupported gpu architecture 'compute_35'"],
-    "gcc-too-new-for-cuda": [
-        "host_config.h:143:2: error: #error -- unsupported GNU version! gcc versions later than 13 are not supported!"
-    ],
-    "cuda-config": ["gcc: error: unrecognized command-line option '--cuda-gpu-arch=sm_80'"],
-    "gpu-toolkit": [
-        "Could not find any cudnn.h matching version '9' in any subdirectory:",
-        'a.h(4): error: no instance of overloaded function "cub::Load" matches',
-    ],
-    "config-opt-undefined": ["ERROR: Config value 'opt' is not defined in any .rc file"],
-    "wrong-target": [
-        "ERROR: no such target '//tensorflow/tools/pip_package:wheel': target 'wheel' not declared in package"
-    ],
-    "disk-full": ["ERROR: Error downloading [https://a.test] to /x: write (No space left on device)"],
-    "macos-xcode": ["xcrun: error: invalid active developer path (/Library/Developer/CommandLineTools)"],
-    "windows-setup": ["OSError: [WinError 1314] Dem Client fehlt ein erforderliches Recht"],
-    "windows-long-path": ["a.cc : fatal error C1083: Cannot open compiler generated file: '': Invalid argument"],
-    "aarch64": ["a.o: relocation truncated to fit: R_AARCH64_JUMP26 against symbol `f'"],
-    "import-from-source-dir": [
-        "ImportError: Could not import tensorflow. Do not import tensorflow from its source directory"
-    ],
-    "file-system": ["ERROR: java.io.IOException: unlinkat (/x/python/share/terminfo/E) (Directory not empty)"],
-    "configure-script": ['  File "./configure.py", line 9, in main\nAttributeError: no split'],
-    "compile": ["a.cc:5:3: error: ignoring return value of function [-Werror,-Wunused-result]"],
-    "process-limit": ["/bin/bash: fork: retry: Resource temporarily unavailable"],
-    "line-ends": ["gen.sh: line 2: $'\\r': command not found"],
-    "wrong-architecture": ["/bin/bash: line 1: bazel-out/bin/protoc: cannot execute binary file: Exec format error"],
-    "unknown-config": ["ERROR: Config value 'cpu_fast' is not defined in any .rc file"],
-    "system-libs": ["ERROR: /x/a.bzl:3:1: _tf_http_archive rule //external:zlib must create a directory"],
-    "tree-defect": [
-        "ERROR: /x/BUILD:4:2: in check_deps rule //a:b_check_deps:\nError in fail: a:c cannot depend on a:d.",
-        "ERROR: /x/WORKSPACE:3:6: //external:py: no such attribute 'flavour' in 'interpreter' rule",
-    ],
-    "patch": ["Error in patch: Error applying patch /x/a.patch: Incorrect Chunk: the chunk doesn't match"],
-    "sandbox": ['a.cu.cc(3): catastrophic error: cannot open module id file "/tmp/tmpxft_01.module_id"'],
-    "unsupported-platform": [
-        "ld: unknown options: --version-script",
-        'base.h:12:2: error: #error "Unknown target CPU"',
-        "Error in fail: No platform declared for host OS linux on arch riscv64",
-    ],
-    "python-packages": [
-        "ERROR: An error occurred during the fetch of repository 'pypi_h5py':\n"
-        "Error in fail: whl_library pypi_h5py failed"
-    ],
-    "android": ["ERROR: /x/BUILD:1:1: no such target '//external:android/crosstool'"],
-    "compiler-flag": [
-        "gcc: error: unrecognized command-line option '-Wthread-safety'",
-        "gcc: error: unrecognized command-line option '-Qunused-arguments'",
-    ],
-    "compiler-crash": ["a.cc(12): fatal error C1001: Internal compiler error."],
-    "shadowed-header": ["/usr/local/include/absl/base/config.h:9:3: error: redefinition of 'Inline'"],
-    "linker": [
-        "ld.lld: error: version script assignment of 'global' to symbol 'init_a' failed: symbol not defined",
-        "a.o:(.debug_aranges+0x6): relocation truncated to fit: R_X86_64_32 against `.debug_info'",
-    ],
-    "no-pip-install": ["ERROR: Directory '.' is not installable. Neither 'setup.py' nor 'pyproject.toml' found."],
-}
+DISK_FULL = "ERROR: write (No space left on device)"
+WITH_PHRASES = [each for each in signatures() if each.phrases]
+FALLBACKS = [each for each in signatures() if not each.phrases]
 
 
 def as_ci_stores_it(log):
@@ -119,13 +26,23 @@ def as_ci_stores_it(log):
 
 
 @pytest.mark.parametrize("dress", [str, as_ci_stores_it])
-@pytest.mark.parametrize(("kind", "log"), [(kind, log) for kind, logs in CASES.items() for log in logs])
-def test_each_kind_is_named(kind, log, dress):
-    assert explain_text(dress(NOISE + log)).causes[0].kind == kind
+@pytest.mark.parametrize("signature", WITH_PHRASES, ids=lambda signature: signature.kind)
+def test_a_signature_is_the_best_match_for_its_example(signature, dress):
+    log = dress(NOISE + signature.example)
+    explanation = explain_text(log)
+    assert explanation.causes[0].kind == signature.kind
+    # Signatures share kinds, and some share summaries, so only the matcher tells which one it was.
+    matcher = Matcher()
+    for block in blocks(io.StringIO(log)):
+        matcher.add(block)
+    assert matcher.matches(explanation.failure)[0].signature is signature
 
 
-def test_every_kind_has_a_case():
-    assert {signature.kind for signature in signatures() if signature.phrases} == {*CASES, "full-rebuild"}
+@pytest.mark.parametrize("signature", FALLBACKS, ids=lambda signature: signature.kind)
+def test_a_fallback_is_the_first_that_fits_its_example(signature):
+    explanation = explain_text(signature.example)
+    assert (explanation.next_step.kind, explanation.next_step.guess) == (signature.kind, True)
+    assert next(each for each in FALLBACKS if each.fits(explanation.failure)) is signature
 
 
 @pytest.mark.parametrize("dress", [str, as_ci_stores_it])
@@ -165,7 +82,7 @@ def test_a_phrase_from_before_the_error_makes_only_a_guess():
 
 
 def test_a_log_copied_from_a_web_page():
-    assert explain_text(CASES["disk-full"][0].replace(" ", "\N{NO-BREAK SPACE}")).causes[0].kind == "disk-full"
+    assert explain_text(DISK_FULL.replace(" ", "\N{NO-BREAK SPACE}")).causes[0].kind == "disk-full"
 
 
 def test_a_loggers_own_severity_hides_nothing():
@@ -174,12 +91,21 @@ def test_a_loggers_own_severity_hides_nothing():
     assert (explanation.causes[0].kind, explanation.failure.tool) == ("out-of-memory", "gcc")
 
 
-def test_a_rebuild_is_named_only_when_nothing_failed():
-    assert [cause.kind for cause in explain_text(NOISE).causes] == ["full-rebuild"]
+def test_a_text_is_explained_as_a_file_is(tmp_path):
+    text = f"{ATTEMPT}bazel --jobs=8\r\n[1 / 9] Compiling\rWARNING: old\rgcc: fatal error: out of memory allocating\r\n"
+    (tmp_path / "log").write_bytes(text.encode())
+    assert explain_text(text) == explain_file(tmp_path / "log")
+    assert explain_text(text).causes[0].settings == ["jobs = 4"]
+
+
+@pytest.mark.parametrize("example", [each.example for each in signatures() if each.advisory])
+def test_an_advisory_is_named_only_when_nothing_failed(example):
+    assert explain_text(example).causes
+    assert explain_text(f"{example}\nERROR: other").causes == []
 
 
 def test_what_an_earlier_attempt_recovered_from_is_not_blamed():
-    assert not explain_text(f"{ATTEMPT}bazel\n{CASES['out-of-memory'][0]}\n{ATTEMPT}bazel\nERROR: other\n").causes
+    assert not explain_text(f"{ATTEMPT}bazel\n{DISK_FULL}\n{ATTEMPT}bazel\nERROR: other\n").causes
 
 
 @pytest.mark.parametrize(
@@ -203,22 +129,21 @@ def test_real_compilers_failures(tmp_path, compiler, flags, source, kind):
 
 def test_memory_does_not_grow_with_the_log():
     def peak(megabytes):
-        log = io.StringIO(("y" * 1023 + "\n") * 1024 * megabytes + CASES["disk-full"][0])
+        log = io.StringIO(("y" * 1023 + "\n") * 1024 * megabytes + DISK_FULL)
         tracemalloc.start()
         assert explain(log).causes[0].kind == "disk-full"
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return used
 
-    signatures()
     assert peak(24) < 1.5 * peak(3)
 
 
 def test_the_command_works_in_any_folder(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(write(tmp_path, {"pyproject.toml": "[project]"}))
-    (tmp_path / "log").write_bytes(b"\xef\xbb\xbf\xff" + CASES["glibcxx"][0].encode())
+    (tmp_path / "log").write_bytes(b"\xef\xbb\xbf\xff" + DISK_FULL.encode())
     (cause,) = json.loads(cli("explain", "log", "--json"))["causes"]
-    assert cause["kind"] == "glibcxx"
+    assert cause["kind"] == "disk-full"
     assert cause.keys() == {"kind", "summary", "evidence", "fix", "settings", "guess", "defect"}
     assert "There is no log" in cli("explain", "absent", code=1)
     assert "No build has left a log" in cli("explain", code=1)

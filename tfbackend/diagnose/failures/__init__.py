@@ -1,1 +1,1 @@
-"""Why a build failed, read from its log. Start at `explain.py`."""
+"""Works out from a build's log why it failed. Start at `explain.py`."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import re
 import string
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.diagnose.failures.log import indented
-from tfbackend.diagnose.failures.signatures import Cure, Signature
+from tfbackend.diagnose.failures.signatures import Cure, SettingValue, Signature
 from tfbackend.diagnose.failures.structure import Failure
 from tfbackend.host.trials import INSTRUCTION_SETS, flag_to_disable
 
@@ -24,67 +24,67 @@ _SET_SPELLINGS = {"avx512amx": "amx", "arm_dotprod": "neondot|dotprod", "arm_bf1
 
 class Advice(NamedTuple):
     text: str
-    lines: list[str]  # Those of the first cure.
+    settings: list[str]  # Lines of TOML.
 
 
-def advise(signature: Signature, evidence: str, failure: Failure, setup: InEffect) -> Advice:
-    """The first cures that suit this build and are not in effect yet, and then what holds for any build."""
-    blanks = dict(_blanks(signature, evidence, failure, setup))
-    offers = [offer for cure in signature.cures if (offer := _offer(cure, blanks, setup))][:_MOST_CURES]
-    texts = [*(offer.text for offer in offers), signature.fix]
-    return Advice("\nOr: ".join(texts), next((offer.lines for offer in offers if offer.lines), []))
+def advise(signature: Signature, evidence: str, failure: Failure, in_effect: InEffect) -> Advice:
+    """The first cures that suit this build and are not in effect yet, and then the fix for any build."""
+    variables = _template_variables(signature, evidence, failure, in_effect)
+    cures = [advice for cure in signature.cures if (advice := _render(cure, variables, in_effect))][:_MOST_CURES]
+    text = "\nOr: ".join([*(cure.text for cure in cures), signature.fix])
+    return Advice(text=text, settings=next((cure.settings for cure in cures if cure.settings), []))
 
 
-def _offer(cure: Cure, blanks: Mapping[str, str], setup: InEffect) -> Advice | None:
-    if not all(map(setup.has, cure.needs)) or any(map(setup.has, cure.unless)):
+def _render(cure: Cure, variables: Mapping[str, str], in_effect: InEffect) -> Advice | None:
+    """The advice of one cure, or None if it does not suit this build."""
+    if not all(in_effect.has(name, value) for name, value in cure.needs.items()):
+        return None
+    if any(in_effect.has(name, value) for name, value in cure.unless.items()):
         return None
     try:
-        say = string.Template(cure.say).substitute(blanks)
-        wanted = {name: _filled(value, blanks) for name, value in cure.set.items()}
+        say = string.Template(cure.say).substitute(variables)
+        lines = [line for name, value in cure.set.items() if (line := _toml_line(name, value, variables, in_effect))]
     except KeyError:  # The log does not tell what the cure needs to know.
         return None
-    lines = [line for name, value in wanted.items() if (line := _line(name, value, setup))]
-    if wanted and not lines:
+    if cure.set and not lines:
         return None
-    return Advice("\n".join([say, *map(indented, lines)]), lines)
+    return Advice(text="\n".join([say, *map(indented, lines)]), settings=lines)
 
 
-def _filled(value: Any, blanks: Mapping[str, str]) -> Any:
-    if not isinstance(value, str):
-        return value
-    text = string.Template(value).substitute(blanks)
-    return int(text) if text.isdigit() else text
+def _toml_line(name: str, value: SettingValue, variables: Mapping[str, str], in_effect: InEffect) -> str | None:
+    """The TOML that gives a setting this value, or None if it has it already."""
+    if isinstance(value, str):
+        text = string.Template(value).substitute(variables)
+        if name in _LISTS:
+            present = in_effect.settings.get(name, [])
+            added = [flag for flag in text.split() if flag not in present and flag not in in_effect.flags]
+            return f"{name} = {json.dumps([*present, *added], ensure_ascii=False)}" if added else None
+        value = int(text) if text.isdigit() else text
+    return None if in_effect.has(name, value) else f"{name} = {json.dumps(value)}"
 
 
-def _line(name: str, value: Any, setup: InEffect) -> str | None:
-    """The TOML that gives a setting this value, unless it has it."""
-    if name in _LISTS:
-        present = setup.settings.get(name, [])
-        added = [word for word in value.split() if word not in present and word not in setup.flags]
-        return f"{name} = {json.dumps([*present, *added], ensure_ascii=False)}" if added else None
-    return None if setup.has(f"{name}={value}") else f"{name} = {json.dumps(value)}"
-
-
-def _blanks(signature: Signature, evidence: str, failure: Failure, setup: InEffect) -> Iterator[tuple[str, str]]:
+def _template_variables(signature: Signature, evidence: str, failure: Failure, in_effect: InEffect) -> dict[str, str]:
     """The value of each `$word` that a cure may hold, where the log tells it."""
+    variables = {"language": "C++", "option": "cxxopt"}
+    if failure.action.endswith(".c"):
+        variables = {"language": "C", "option": "conlyopt"}
     if failure.owner == "dependency" and failure.target.lstrip("@").startswith(f"{failure.repository}//"):
-        yield "repository", failure.repository
+        variables["repository"] = failure.repository
     if signature.capture and (found := re.search(signature.capture, evidence)):
-        name = found[found.lastindex or 0]
-        yield "name", name
-        yield from (("header", header) for header, names in _HEADERS.items() if re.fullmatch(names, name))
-    is_c = failure.action.endswith(".c")
-    yield "language", "C" if is_c else "C++"
-    yield "option", "conlyopt" if is_c else "cxxopt"
-    jobs = str(setup.settings.get("jobs"))
+        variables["name"] = found[1]
+        for header, names in _HEADERS.items():
+            if re.fullmatch(names, found[1]):
+                variables["header"] = header
+    jobs = str(in_effect.settings.get("jobs"))
     if re.fullmatch("[0-9]{1,6}", jobs) and int(jobs) > 1:
-        yield "fewer_jobs", str(int(jobs) // 2)
+        variables["fewer_jobs"] = str(int(jobs) // 2)
     if sets := _instruction_sets(f"{failure.action} {failure.target} {evidence.partition('did you mean')[0]}"):
-        yield "xnnpack_flags", " ".join(map(flag_to_disable, sets))
+        variables["xnnpack_flags"] = " ".join(map(flag_to_disable, sets))
+    return variables
 
 
 def _instruction_sets(text: str) -> list[str]:
-    """The set of XNNPACK's that a failure names, and the newer ones, which the same tool would fail on next."""
+    """The instruction set that a failure in XNNPACK names, and the newer ones, which would fail next."""
     for oldest_first in map(list, INSTRUCTION_SETS.values()):
         if named := [name for name in oldest_first if re.search(_SET_SPELLINGS.get(name, name), text)]:
             return oldest_first[oldest_first.index(max(named, key=len)) :]

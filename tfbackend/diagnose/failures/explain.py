@@ -9,14 +9,14 @@ from typing import IO, NamedTuple
 
 from tfbackend.diagnose.failures.cures import advise
 from tfbackend.diagnose.failures.in_effect import InEffect, flags_in
-from tfbackend.diagnose.failures.log import WIDEST, blocks, indented
-from tfbackend.diagnose.failures.signatures import Sightings, Signature, signatures
+from tfbackend.diagnose.failures.log import MAX_WIDTH, blocks, indented
+from tfbackend.diagnose.failures.signatures import WEAK, Matcher, Signature, signatures
 from tfbackend.diagnose.failures.structure import Failure, FirstError
 from tfbackend.errors import BackendError
 from tfbackend.state.records import ATTEMPT
 
 _PACKED = {".gz": "gunzip -c", ".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat", ".zip": "unzip -p"}
-_UNKNOWN_SETUP = InEffect()
+_NOTHING_KNOWN = InEffect()
 
 
 class Cause(NamedTuple):
@@ -24,14 +24,13 @@ class Cause(NamedTuple):
     summary: str
     evidence: str
     fix: str
-    settings: list[str]  # The lines for `[tool.tfbuild]` that the fix holds first.
+    settings: list[str]  # The lines for `[tool.tfbuild]` of the first cure that has any.
     guess: bool
     defect: bool  # The tree is at fault.
     transient: bool  # Trying again may be enough.
 
     def __str__(self) -> str:
-        heading, advice = ("Guess", "Try") if self.guess else ("Cause", "Fix")
-        verb = "would be" if self.guess else "is"
+        heading, verb, advice = ("Guess", "would be", "Try") if self.guess else ("Cause", "is", "Fix")
         blame = f" That {verb} a defect in the tree, and not in this machine." if self.defect else ""
         parts = (f"{heading} ({self.kind}): {self.summary}{blame}", indented(self.evidence), f"{advice}: {self.fix}")
         return "\n".join(filter(None, parts))
@@ -55,63 +54,71 @@ class Explanation(NamedTuple):
         return "\n".join(lines) or "The log shows no error."
 
 
-def explain_file(path: Path, setup: InEffect = _UNKNOWN_SETUP) -> Explanation:
+def explain_file(path: Path, in_effect: InEffect = _NOTHING_KNOWN) -> Explanation:
     if path.suffix.lower() in _PACKED:
         unpack = f"{_PACKED[path.suffix.lower()]} {shlex.quote(str(path))}"
         raise BackendError(f"{path} is compressed.", f"Run `{unpack} | tfbackend explain -`.")
     with path.open(encoding="utf-8", errors="replace") as log:
-        return explain(log, setup)
+        return explain(log, in_effect)
 
 
-def explain_text(text: str, setup: InEffect = _UNKNOWN_SETUP) -> Explanation:
-    return explain(io.StringIO(text), setup)
+def explain_text(text: str, in_effect: InEffect = _NOTHING_KNOWN) -> Explanation:
+    return explain(io.StringIO(text, newline=None), in_effect)  # Line ends are translated, as a file's are.
 
 
-def explain(log: IO[str], setup: InEffect = _UNKNOWN_SETUP) -> Explanation:
-    reading = _Reading()
+def explain(log: IO[str], in_effect: InEffect = _NOTHING_KNOWN) -> Explanation:
+    attempt = _Attempt()
     for block in blocks(log):
         _, marker, latest = block.rpartition(f"\n{ATTEMPT}")
-        if marker:
+        if marker:  # The build was retried, so what came before did not end it.
             command, _, latest = latest.partition("\n")
-            reading = _Reading(command)
-        reading.add(latest)
-    return reading.conclusion(setup)
+            attempt = _Attempt(command)
+        attempt.add(latest)
+    return attempt.explain(in_effect)
 
 
-class _Reading:
-    """What has been read of one attempt."""
+class _Attempt:
+    """Collects what the log shows of one run of Bazel."""
 
     def __init__(self, command: str = "") -> None:
-        self._typed_flags = command.split()
+        self._command_flags = command.split()
         self._announced_flags: list[str] = []
-        self._sightings = Sightings()
+        self._matcher = Matcher()
         self._first_error = FirstError()
         self._tail = ""
 
     def add(self, block: str) -> None:
-        tail = self._tail + block[1:] if block.startswith("\n") else block
-        self._tail = tail[-10 * WIDEST :]
+        self._tail = (self._tail + block.removeprefix("\n"))[-10 * MAX_WIDTH :]
         self._announced_flags = self._announced_flags or flags_in(block)  # Bazel announces them as it starts.
-        self._sightings.add(block)
+        self._matcher.add(block)
         self._first_error.add(block)
 
-    def conclusion(self, given: InEffect) -> Explanation:
+    def explain(self, in_effect: InEffect) -> Explanation:
         failure, first_error = self._first_error.failure(), self._first_error.text()
-        setup = given.with_evidence([*self._announced_flags, *self._typed_flags], failure)
+        in_effect = in_effect.with_evidence([*self._announced_flags, *self._command_flags], failure)
 
-        def cause(signature: Signature, evidence: str) -> Cause:
-            advice = advise(signature, evidence or failure.diagnostic, failure, setup)
-            guess = signature.guess or signature.strength < 2 or not self._first_error.holds(evidence)
+        def cause(signature: Signature, evidence: str = "") -> Cause:
+            advice = advise(signature, evidence or failure.diagnostic, failure, in_effect)
             return Cause(
-                signature.kind, signature.summary, evidence, *advice, guess, signature.defect, signature.transient
+                kind=signature.kind,
+                summary=signature.summary,
+                evidence=evidence,
+                fix=advice.text,
+                settings=advice.settings,
+                guess=signature.guess or signature.strength == WEAK or not self._first_error.includes(evidence),
+                defect=signature.defect,
+                transient=signature.transient,
             )
 
-        found = [each for each in self._sightings.found(failure) if not (each[0].advisory and first_error)]
-        causes: dict[str, Cause] = {}
-        for signature, evidence in found:
-            if signature.strength > 1 or found[0][0].strength == 1:
-                causes.setdefault(signature.kind, cause(signature, evidence))
-        guesses = (cause(each, "") for each in signatures() if not each.phrases and each.fits(failure))
-        next_step = None if causes else next(guesses, None)
-        tail = indented("\n".join(self._tail.splitlines()[-8:]))
-        return Explanation(failure, list(causes.values()), next_step, first_error, tail)
+        matches = [each for each in self._matcher.matches(failure) if not (each.signature.advisory and first_error)]
+        by_kind: dict[str, Cause] = {}
+        for match in [each for each in matches if each.signature.strength > WEAK] or matches:
+            by_kind.setdefault(match.signature.kind, cause(match.signature, match.evidence))
+        fallbacks = (cause(each) for each in signatures() if not each.phrases and each.fits(failure))
+        return Explanation(
+            failure=failure,
+            causes=list(by_kind.values()),
+            next_step=None if by_kind else next(fallbacks, None),
+            first_error=first_error,
+            tail=indented("\n".join(self._tail.splitlines()[-8:])),
+        )

@@ -1,13 +1,14 @@
-"""What a failed build already had in effect, so that advice does not repeat it."""
+"""The settings and flags that a failed build ran with, so that advice does not repeat them."""
 
 from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from tfbackend import rc_syntax
+from tfbackend.diagnose.failures.signatures import SettingValue
 from tfbackend.diagnose.failures.structure import Failure
 from tfbackend.tree.features import NVCC_WITH_CLANG
 
@@ -15,7 +16,7 @@ FACTS = ("hermetic", "linker", "heap", "unsandboxed")  # What a cure may ask abo
 _MOST_FLAGS = 5000
 # The lines in which Bazel announces its options, and a command as it was typed.
 _OPTION_LINE = re.compile(r"(?:options: |config definition \S+ in file |bazel(?:isk)?\S* (?:\S+ ){0,20}?build )(.*)")
-_SWITCHES = ("cuda", "rocm", "tensorrt", "opt", "mkl", "monolithic", "dbg")  # Each has a config of its name.
+_SWITCHES = ("cuda", "rocm", "tensorrt", "mkl", "monolithic", "dbg")  # Each has a config of its name.
 _VENDORS = {"clang": re.compile("clang"), "gcc": re.compile(r"(^|-)g(cc|\+\+)"), "msvc": re.compile(r"^cl\.exe")}
 
 
@@ -25,29 +26,26 @@ class InEffect(NamedTuple):
 
     @classmethod
     def of_record(cls, record: Mapping[str, Any], flags: Sequence[str] = ()) -> InEffect:
-        """A record that is damaged here costs only the fit of the advice."""
+        """Read the settings from a build's record. What is damaged is skipped, and the advice is less specific."""
         settings: dict[str, Any] = {}
         with contextlib.suppress(KeyError, IndexError, TypeError, AttributeError):
             settings = {name: value for name, value in record["settings"].items() if value is not None}
             settings["compiler"] = record["versions"]["compiler"].split()[0]
-        return cls(settings | {"hermetic": record.get("compiler") == "hermetic"}, flags)
+        return cls(settings=settings | {"hermetic": record.get("compiler") == "hermetic"}, flags=flags)
 
     def with_evidence(self, logged_flags: Sequence[str], failure: Failure) -> InEffect:
         """Add what the log itself shows, which is all that is known of another tool's build."""
-        flags = [
-            *self.flags,
-            *self.settings.get("startup_flags", ()),
-            *self.settings.get("bazel_flags", ()),
-            *logged_flags,
-        ]
-        shown = {name: value for name, value in _shown_by(flags, failure) if self.settings.get(name) is not False}
-        return InEffect({**self.settings, **shown}, flags)
+        given = self.settings
+        flags = [*self.flags, *given.get("startup_flags", ()), *given.get("bazel_flags", ()), *logged_flags]
+        inferred = _infer_settings(flags, failure)
+        added = {name: value for name, value in inferred.items() if value and given.get(name) is not False}
+        return InEffect(settings={**given, **added}, flags=flags)
 
-    def has(self, condition: str) -> bool:
-        """Whether a setting is on, as in `cuda`, or has a value, as in `compiler=gcc`."""
-        name, _, wanted = condition.partition("=")
-        value = self.settings.get(name)
-        return str(value or False).lower() == wanted.lower() if wanted else bool(value)
+    def has(self, name: str, value: SettingValue) -> bool:
+        """Whether a setting has this value. True stands for any value, and False for none."""
+        if isinstance(value, bool):
+            return bool(self.settings.get(name)) == value
+        return str(self.settings.get(name)).lower() == str(value).lower()
 
 
 def flags_in(block: str) -> list[str]:
@@ -55,32 +53,37 @@ def flags_in(block: str) -> list[str]:
     return words[:_MOST_FLAGS]
 
 
-def _shown_by(flags: Sequence[str], failure: Failure) -> Iterator[tuple[str, Any]]:
+def _infer_settings(flags: Sequence[str], failure: Failure) -> dict[str, SettingValue]:
+    """The settings and `FACTS` that a build's flags and its failure imply. Those that they do not are false."""
     configs = rc_syntax.values(flags, "config")
-    yield from ((name, True) for name in _SWITCHES if name in configs)
-    if any(flag.startswith(("--copt=-march=", "--copt=-mavx", "--copt=/arch")) for flag in flags):
-        yield "opt", True
-    if any(re.search(r"TF_SYSTEM_LIBS=\W?\w", flag) for flag in flags):
-        yield "system_libs", True
-    if "lld" in failure.diagnostic.partition(": ")[0]:
-        yield "linker", "lld"
-    if any("-Xmx" in flag for flag in flags):
-        yield "heap", True
-    if rc_syntax.values(flags, "spawn_strategy")[-1:] in (["local"], ["standalone"]):
-        yield "unsandboxed", True
-    if jobs := rc_syntax.values(flags, "jobs"):
-        yield "jobs", jobs[-1]
+    last = {name: value for name, equals, value in (flag.partition("=") for flag in flags) if equals}
+    speaker = failure.diagnostic.partition(": ")[0]  # A tool starts its diagnostic with its own name.
+    is_tuned = any(flag.startswith(("--copt=-march=", "--copt=-mavx", "--copt=/arch")) for flag in flags)
+    return {
+        **{name: name in configs for name in _SWITCHES},
+        "opt": "opt" in configs or is_tuned,
+        "system_libs": any(re.search(r"TF_SYSTEM_LIBS=\W?\w", flag) for flag in flags),
+        "linker": "lld" if "lld" in speaker else "",
+        "heap": any("-Xmx" in flag for flag in flags),
+        "unsandboxed": last.get("--spawn_strategy") in ("local", "standalone"),
+        "jobs": last.get("--jobs", ""),
+        "cuda_compiler": _cuda_compiler(configs, failure),
+        "compiler": _vendor(failure.tool, speaker.rpartition("/")[2]),  # The tool may be a wrapper.
+    }
+
+
+def _cuda_compiler(configs: Sequence[str], failure: Failure) -> Literal["", "nvcc", "clang"]:
     if any(name in configs for name in NVCC_WITH_CLANG):
-        yield "cuda_compiler", "nvcc"
-    elif "cuda_clang" in configs:
-        yield "cuda_compiler", "clang"
-    elif failure.tool == "nvcc":
-        yield "cuda_compiler", "nvcc"
-    elif ".cu.cc" in failure.action and "rocm" not in configs and failure.tool:
-        yield "cuda_compiler", "nvcc" if failure.tool.startswith("crosstool_wrapper") else "clang"
-    # Behind a wrapper, the compiler signs its own diagnostic.
-    names = (failure.tool, failure.diagnostic.partition(": ")[0].rpartition("/")[2])
-    for vendor, pattern in _VENDORS.items():
-        if any(pattern.search(name) and not re.search(r":\d|\(\d", name) for name in names):
-            yield "compiler", vendor
-            break
+        return "nvcc"
+    if "cuda_clang" in configs:
+        return "clang"
+    if failure.tool == "nvcc":
+        return "nvcc"
+    if ".cu.cc" in failure.action and "rocm" not in configs and failure.tool:
+        return "nvcc" if failure.tool.startswith("crosstool_wrapper") else "clang"
+    return ""
+
+
+def _vendor(*names: str) -> str:
+    programs = [name for name in names if not re.search(r":\d|\(\d", name)]  # With a line number, it is a source.
+    return next((vendor for vendor, pattern in _VENDORS.items() if any(map(pattern.search, programs))), "")

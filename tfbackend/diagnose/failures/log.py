@@ -1,4 +1,4 @@
-"""A log of any size as blocks of plain lines."""
+"""Reads a log of any size in blocks of plain text, and picks lines out of them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-WIDEST = 400  # Of a line that is shown.
+MAX_WIDTH = 400  # Of a line that is shown.
 _BLOCK = 1 << 20
 _LONGEST_LINE = 1 << 14
 _KEPT_START = 80
@@ -16,22 +16,22 @@ _SEVERITY = re.compile(
     r"\b(?:(warning|note|debug|info)(?: [a-z#]*\d+[-a-z]*)? ?:(?![\w.]+:)|(?:error|fatal)\b)", re.IGNORECASE
 )
 # Bazel's list of options, a line of source that a compiler quotes, and TensorFlow's own warnings.
-_NO_COMPLAINT = re.compile(r"' options: |(?:^| )\d+ \| |[\d.]: [IW] \S+:\d+\]|^[IW]\d{4} ")
+_NOT_AN_ERROR = re.compile(r"' options: |(?:^| )\d+ \| |[\d.]: [IW] \S+:\d+\]|^[IW]\d{4} ")
 
 
 def blocks(log: IO[str]) -> Iterator[str]:
-    """Whole lines without colour. Each block starts with a line end."""
+    """Read about a megabyte of whole lines at a time, without colour codes. Each block starts with a line end."""
     while block := log.read(_BLOCK):
         block += log.readline(_BLOCK)
         plain = _ESCAPES.sub("", block).replace("\N{NO-BREAK SPACE}", " ")  # As a web page gives a log.
-        yield "\n" + "\n".join(map(_folded, plain.split("\n")))
+        yield "\n" + "\n".join(map(_split_long_line, plain.split("\n")))
 
 
-def _folded(line: str) -> str:
-    """A very long line as several, so that no search grows with its length. They overlap, to cut no phrase in two."""
+def _split_long_line(line: str) -> str:
+    """Split a very long line, to bound the time of a search. The pieces overlap, so no phrase is cut in two."""
     if len(line) <= _LONGEST_LINE:
         return line
-    starts = range(_LONGEST_LINE - 2 * WIDEST, len(line), _LONGEST_LINE - 2 * WIDEST)
+    starts = range(_LONGEST_LINE - 2 * MAX_WIDTH, len(line), _LONGEST_LINE - 2 * MAX_WIDTH)
     rest = (f"{line[:_KEPT_START]} ... {line[start : start + _LONGEST_LINE]}" for start in starts)
     return "\n".join([line[:_LONGEST_LINE], *rest])
 
@@ -39,18 +39,18 @@ def _folded(line: str) -> str:
 def line_around(block: str, position: int) -> str:
     """The line that holds a position. Of a long one, its start and the part around the position."""
     start = block.rfind("\n", 0, position) + 1
-    near = position - WIDEST // 2
+    near = position - MAX_WIDTH // 2
     if near - start > _KEPT_START:
-        line = f"{block[start : start + _KEPT_START]} ... {block[near : near + 2 * WIDEST]}"
+        line = f"{block[start : start + _KEPT_START]} ... {block[near : near + 2 * MAX_WIDTH]}"
     else:
-        line = block[start : start + 2 * WIDEST]
-    return line.partition("\n")[0][: 2 * WIDEST].strip()
+        line = block[start : start + 2 * MAX_WIDTH]
+    return line.partition("\n")[0][: 2 * MAX_WIDTH].strip()
 
 
 def is_harmless(line: str) -> bool:
-    """Whether a line is no complaint, or the first severity that it names is less than an error."""
+    """Whether a line is a warning, a note or quoted text, and so cannot be why the build failed."""
     severity = _SEVERITY.search(line)
-    return bool(severity and severity[1]) or bool(_NO_COMPLAINT.search(line))
+    return bool(severity and severity[1]) or bool(_NOT_AN_ERROR.search(line))
 
 
 def indented(text: str) -> str:

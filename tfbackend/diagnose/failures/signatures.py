@@ -1,4 +1,4 @@
-"""Loads the known failures from `signatures/`, whose README gives their form, and finds them in a log."""
+"""Loads the signatures of known failures, and matches them against a log. `signatures/README.md` gives their form."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import functools
 import re
 import string
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Union
 
 from tfbackend.about import PACKAGE
 from tfbackend.diagnose.failures.log import is_harmless, line_around
 from tfbackend.diagnose.failures.structure import Failure
 from tfbackend.settings.pyproject import parse_toml
+
+SettingValue = Union[bool, int, str, list[str]]
+WEAK = 1  # The strength of a signature that counts only when no stronger one matches.
 
 # Among signatures of equal strength, the earlier is the likelier.
 _FILES = ("machine", "bazel", "gpu", "python", "systems", "compiler", "linker", "download", "guesses")
@@ -27,21 +30,22 @@ class _Phrase(NamedTuple):
 
 class Cure(NamedTuple):
     say: str
-    set: Mapping[str, Any] = {}
-    needs: Sequence[str] = ()
-    unless: Sequence[str] = ()
+    set: Mapping[str, SettingValue] = {}
+    needs: Mapping[str, SettingValue] = {}
+    unless: Mapping[str, SettingValue] = {}
 
 
 class Signature(NamedTuple):
     kind: str
     summary: str
     fix: str
+    example: str
     phrases: list[_Phrase]
     beside: list[_Phrase]
     cures: list[Cure]
     where: Mapping[str, str] = {}
     capture: str = ""
-    strength: int = 2
+    strength: Literal[1, 2, 3] = 2
     guess: bool = False
     defect: bool = False
     transient: bool = False
@@ -53,58 +57,66 @@ class Signature(NamedTuple):
 
 @functools.cache
 def signatures() -> list[Signature]:
-    def compiled(entry: dict[str, Any]) -> Signature:
-        entry.update({key: list(map(_phrase, entry.get(key, []))) for key in ("phrases", "beside")})
-        return Signature(cures=[Cure(**cure) for cure in entry.pop("cure", [])], **entry)
-
     texts = ((PACKAGE / f"diagnose/failures/signatures/{name}.toml").read_text("utf-8") for name in _FILES)
-    return [compiled(entry) for text in texts for entry in parse_toml(text)["signature"]]
+    return [_signature(**table) for text in texts for table in parse_toml(text)["signature"]]
+
+
+def _signature(phrases: Sequence[str] = (), beside: Sequence[str] = (), **table: Any) -> Signature:
+    cures = [Cure(**cure) for cure in table.pop("cures", [])]
+    return Signature(phrases=list(map(_phrase, phrases)), beside=list(map(_phrase, beside)), cures=cures, **table)
 
 
 def _phrase(text: str) -> _Phrase:
     """Compile a phrase in lower case, where `*` is any text within the line and a space is any run of spaces."""
     words = re.findall(r"(?<![a-z*])[a-z]+(?![a-z*])", text)
     body = ".{0,600}?".join(re.escape(part).replace(r"\ ", r"[ \t]+") for part in text.split("*"))
-    return _Phrase(frozenset(word.encode() for word in words), re.compile(body))
+    return _Phrase(words=frozenset(word.encode() for word in words), pattern=re.compile(body))
 
 
-class Sightings:
-    """The lines of a log in which each signature's phrases appear."""
+class Match:
+    """The first few lines of a log that hold one signature's `phrases`, and those that hold its `beside`."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self.lines: list[str] = []
+        self.lines_beside: list[str] = []
+
+    @property
+    def evidence(self) -> str:
+        return "\n".join(dict.fromkeys(self.lines_beside[:2] + self.lines))
+
+
+class Matcher:
+    """Searches a log for every signature, one block at a time."""
 
     def __init__(self) -> None:
-        self._evidence: dict[int, list[str]] = {}  # By the signature's place in the list.
-        self._support: dict[int, list[str]] = {}
+        self._matches = [Match(signature) for signature in signatures()]
 
     def add(self, block: str) -> None:
         # Dotted capital I is the one letter whose lower case is longer, and positions must agree.
         plain = _QUOTES.sub("'", block.replace("\u0130", "I").lower())
         vocabulary = set(plain.encode("ascii", "replace").translate(_ONLY_LETTERS).split())
 
-        def lines(phrases: list[_Phrase]) -> Iterator[str]:
+        def lines_with(phrases: list[_Phrase]) -> Iterator[str]:
             for phrase in phrases:
                 if phrase.words <= vocabulary:
                     yield from (line_around(block, found.start()) for found in phrase.pattern.finditer(plain))
 
-        for place, signature in enumerate(signatures()):
-            blamed = (line for line in lines(signature.phrases) if signature.advisory or not is_harmless(line))
-            _keep(self._evidence, place, blamed)
-            _keep(self._support, place, lines(signature.beside))
+        for match in self._matches:
+            signature = match.signature
+            errors = (line for line in lines_with(signature.phrases) if signature.advisory or not is_harmless(line))
+            _fill(match.lines, errors)
+            _fill(match.lines_beside, lines_with(signature.beside))
 
-    def found(self, failure: Failure) -> list[tuple[Signature, str]]:
-        """The signatures that hold, likeliest first, each with its evidence."""
-        holding = []
-        for place, signature in enumerate(signatures()):
-            seen = place in self._evidence and (place in self._support or not signature.beside)
-            if seen and signature.fits(failure):
-                lines = self._support.get(place, [])[:2] + self._evidence[place]
-                holding.append((signature, "\n".join(dict.fromkeys(lines))))
-        return sorted(holding, key=lambda found: -found[0].strength)
+    def matches(self, failure: Failure) -> list[Match]:
+        """The signatures that match the log and its first failure, likeliest first."""
+        seen = [each for each in self._matches if each.lines and (each.lines_beside or not each.signature.beside)]
+        fitting = [each for each in seen if each.signature.fits(failure)]
+        return sorted(fitting, key=lambda each: -each.signature.strength)
 
 
-def _keep(store: dict[int, list[str]], place: int, lines: Iterator[str]) -> None:
-    """Add lines to those stored for a signature, reading no more of them than there is room for."""
-    kept = store.get(place, [])
+def _fill(kept: list[str], lines: Iterator[str]) -> None:
+    """Add distinct lines until the list is full. `lines` is lazy, so the search stops there too."""
     while len(kept) < _MOST_LINES and (line := next(lines, None)) is not None:
         if line not in kept:
             kept.append(line)
-            store[place] = kept

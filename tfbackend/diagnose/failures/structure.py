@@ -1,36 +1,40 @@
-"""The first failure in a log, as Bazel reports it: the phase, the action, whose code, the tool and its diagnostic."""
+"""Parses the first error in a log: Bazel's phase, the action, whose code it is, the tool and its diagnostic."""
 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from tfbackend.diagnose.failures.log import WIDEST, is_harmless
+from tfbackend.diagnose.failures.log import MAX_WIDTH, is_harmless
+
+Phase = Literal["", "options", "fetch", "loading", "analysis", "execution"]
+Owner = Literal["", "tree", "dependency", "machine"]
 
 _LONGEST_REPORT = 1 << 18  # A compiler may print pages of warnings between Bazel's line and its own error.
 _CONTEXT_LINES = 8
-_SHOWN_WHOLE = 60  # Of a line of evidence, whose middle may be left out.
+_COMPARED_WIDTH = 60  # Only the start of a line of evidence is verbatim, since a long one loses its middle.
 
-_BAZELS_ERROR = re.compile(
-    r"^(?:(?P<prefix>.{0,80}?)\b(?:ERROR|FATAL)(?::|\])(?! Build did NOT complete)"
+# The group is the prefix of a CI or a wrapper.
+_BAZEL_ERROR = re.compile(
+    r"^(?:(.{0,80}?)\b(?:ERROR|FATAL)(?::|\])(?! Build did NOT complete)"
     r"|\S*BUILD\S*:\d+:\d+: .*? failed: )"  # As it is often pasted, without its first word.
 )
 _ANY_ERROR = re.compile(
-    _BAZELS_ERROR.pattern + r".*|^.*\b(?:error(?: [A-Z]+\d+)?|[A-Z]\w+Error|Error in \w+): .*"
+    _BAZEL_ERROR.pattern + r".*|^.*\b(?:error(?: [A-Z]+\d+)?|[A-Z]\w+Error|Error in \w+): .*"
     r"|^.*: (?:more )?(?:undefined references? to|multiple definition of) .*",
     re.MULTILINE,
 )
-_IN_ANY_ERROR = ("rror", "ERROR", "FATAL", " failed: ", "undefined ref", "multiple def")  # Far quicker to look for.
+_ERROR_WORDS = ("rror", "ERROR", "FATAL", " failed: ", "undefined ref", "multiple def")  # A quick prefilter.
 _DIAGNOSTIC = re.compile(
     r"(?<![-=\w])(?:[Ee]rror(?: [A-Z]+\d+| in \w+)?|fatal *|[A-Z]\w+(?:Error|Exception)) ?: |undefined references? to"
     r"|multiple definition of|relocation truncated|Undefined symbols|No such file or directory|: not found"
     r"|command not found|Permission denied|Segmentation fault|cannot find |error while loading"
 )
-_CHATTER = re.compile(
+_NOISE = re.compile(
     r"\[[\d,]+ / [\d,]+\]|\b(INFO|WARNING|DEBUG|FAILED):|^Target .* failed|^Use --|^(Load|Analyz)ing:"
     r"|Build did NOT complete|^# (Configuration|Execution platform):"
 )
-_SAYS_ONLY_THAT_IT_FAILED = re.compile(r"ld returned \d+ exit status|linker command failed|Repository command failed")
+_GENERIC_FAILURE = re.compile(r"ld returned \d+ exit status|linker command failed|Repository command failed")
 
 _ACTION = re.compile(
     r"(?:ERROR: (?![A-Z]:)|:\d+:\d+: )([A-Z](?:(?!: ).|(?<=table): )*?)(?: \[for \w+\])? failed(?::| \()"
@@ -40,10 +44,10 @@ _TARGET = re.compile(r"(?:from target|rule|genrule|target) '?(@{0,2}[\w.+~-]*//[
 _FETCHED = re.compile(r"fetch of repository '([^']+)'|fetching \w+ rule //external:([\w.+~-]+)")
 _REPOSITORY = re.compile(r"(?:\bexternal[/\\]+|@@?)([\w.+~-]+)[/\\]")
 _SOURCE_FILE = re.compile(r"(?<!\S)(\S+\.\w+|\S+/c\+\+/\S+?)(?::\d+|\(\d+(?:,\d+)?\)) ?:")
-_IN_NVCCS_FORM = re.compile(r"\.\w+\(\d+\): (catastrophic )?error: ")
+_NVCC_DIAGNOSTIC = re.compile(r"\.\w+\(\d+\): (catastrophic )?error: ")
 _SYSTEM_FOLDER = re.compile(r"/(usr|opt|nix|Library|Applications)/|.*/(include/c\+\+|lib/gcc|lib/clang|MSVC)/")
-# By what an error says. The first that fits is taken.
-_PHASES = {
+# The first that matches is taken.
+_PHASES: dict[Phase, re.Pattern[str]] = {
     "options": re.compile(r"Unrecognized option|Config values? |Invalid options syntax|While parsing option|startup"),
     "fetch": re.compile(r"Error (in )?download|no such package '@[^']*': (?!BUILD file|The repository|Unable to)"),
     "analysis": re.compile(
@@ -54,43 +58,44 @@ _PHASES = {
         r"no such (target|package|attribute)|[Ee]rror loading|repository mapping|Skipping '|\.bzl|BUILD|WORKSPACE"
     ),
 }
-_VENDORED = ("local_xla", "local_tsl", "xla", "tsl", "org_tensorflow")  # Folders of the checkout, or of its kin.
+_VENDORED = ("local_xla", "local_tsl", "xla", "tsl", "org_tensorflow")  # Repositories that are part of the tree.
 
 
 class Failure(NamedTuple):
-    """What is unknown is empty."""
+    """Where a build first failed. A field that the log does not show is empty."""
 
-    phase: str = ""  # options, fetch, loading, analysis or execution
+    phase: Phase = ""
     action: str = ""  # In Bazel's words: "Compiling a.cc"
     target: str = ""
     repository: str = ""  # Empty for the checkout itself.
-    owner: str = ""  # Whose code is at the diagnostic: tree, dependency or machine.
+    owner: Owner = ""  # Whose code the diagnostic is about.
     tool: str = ""
     diagnostic: str = ""
 
     def describe(self) -> list[str]:
-        doing = {
+        doing: dict[Phase, str] = {
             "options": "Reading Bazel's options",
             "fetch": f"Fetching {self.repository or 'a dependency'}",
             "loading": "Loading the build files",
             "analysis": f"Analysing {self.target or 'the build'}",
             "execution": self.action or "An action",
         }
-        owners = {
+        owners: dict[Owner, str] = {
             "tree": "the checkout's own",
             "dependency": f"{self.repository}, a dependency that the tree downloads",
             "machine": "what is installed on this machine, as the build uses it",
         }
         lines = []
         if self.phase:
-            lines.append(f"What failed: {doing[self.phase]}{f', with {self.tool}' if self.tool else ''}")
+            tool = f", with {self.tool}" if self.tool else ""
+            lines.append(f"What failed: {doing[self.phase]}{tool}")
         if self.owner:
             lines.append(f"Whose code: {owners[self.owner]}")
         return lines
 
 
 class FirstError:
-    """Collects a log from its first error on, as far as that error's report may reach."""
+    """Collects the report of a log's first error: its line, and a bounded amount of what follows."""
 
     def __init__(self) -> None:
         self._report = ""
@@ -98,62 +103,72 @@ class FirstError:
     def add(self, block: str) -> None:
         if self._report:
             self._report += block[: _LONGEST_REPORT - len(self._report)]
-        elif any(part in block for part in _IN_ANY_ERROR):
-            found = next((found for found in _ANY_ERROR.finditer(block) if not is_harmless(found[0])), None)
-            self._report = block[found.start() : found.start() + _LONGEST_REPORT] if found else ""
+        elif any(word in block for word in _ERROR_WORDS):
+            for found in _ANY_ERROR.finditer(block):
+                if not is_harmless(found[0]):
+                    self._report = block[found.start() : found.start() + _LONGEST_REPORT]
+                    return
 
     def text(self) -> str:
-        """The error, and the few lines from its diagnostic on."""
-        if not self._report:
-            return ""
+        """The error's line and a few that follow it, skipping ahead to the diagnostic if that is far down."""
         first, *context = self._lines()
         start = next((number for number, line in enumerate(context) if _is_diagnostic(line)), 0)
         if start < _CONTEXT_LINES:
             start = 0
-        return "\n".join(line[:WIDEST] for line in (first, *context[start : start + _CONTEXT_LINES]))
+        return "\n".join(line[:MAX_WIDTH] for line in (first, *context[start : start + _CONTEXT_LINES]))
 
-    def holds(self, evidence: str) -> bool:
+    def includes(self, evidence: str) -> bool:
         """Whether one of these lines is part of the error's report, or there is no error to compare them with."""
-        return not self._report or any(line[:_SHOWN_WHOLE] in self._report for line in evidence.splitlines())
+        return not self._report or any(line[:_COMPARED_WIDTH] in self._report for line in evidence.splitlines())
 
     def failure(self) -> Failure:
-        lines = self._lines() if self._report else []
-        bazels = [number for number, line in enumerate(lines) if _BAZELS_ERROR.match(line)]
-        if len(bazels) > 1 and "was not created" in lines[bazels[0]]:  # The action's own failure comes next.
-            bazels = [number for number in bazels if "was not created" not in lines[number]] or bazels
-        headline = lines[bazels[0]] if bazels else ""
-        details = [line for line in lines[: bazels[1] if len(bazels) > 1 else None] if line != headline]
+        headline, details = _headline_and_details(self._lines())
         diagnostic = _diagnostic(details) or headline
-
-        if fetched := _FETCHED.search(headline):
-            repository = fetched[1] or fetched[2]
-            return Failure("fetch", "", "", repository, _owner(repository), "", diagnostic[:WIDEST])
-        unwrapped = " ".join([headline, *details[:3]])  # Some tools break Bazel's long line.
-        tool = "nvcc" if _IN_NVCCS_FORM.search(diagnostic) else _first_group(_TOOL, unwrapped)
-        action = "" if "Analysis of" in headline else _first_group(_ACTION, unwrapped)
-        source = _first_group(_SOURCE_FILE, diagnostic) if diagnostic != headline else ""
-        phase = "execution" if action or tool or (source and not headline) else _phase(headline or diagnostic)
-        target = _first_group(_TARGET, headline)
-        if not phase:
-            return Failure(diagnostic=diagnostic[:WIDEST])
-        # A header's fault is its owner's, whoever included it. For the rest, Bazel's line starts at the BUILD file.
-        in_a_source = phase == "execution" and source and not source.endswith(".s")  # That is the compiler's output.
-        culprit = source if in_a_source else headline.partition(" failed")[0]
-        repository = _first_group(_REPOSITORY, culprit)
-        owner = "machine" if not repository and _SYSTEM_FOLDER.match(source) else _owner(repository)
-        if phase == "options":
-            owner = ""
-        elif phase != "execution" and owner == "machine":  # Those build files come from the tree's templates.
-            owner = "tree"
-        return Failure(phase, action, target, repository, owner, tool, diagnostic[:WIDEST])
+        return _parse(headline, details, diagnostic)._replace(diagnostic=diagnostic[:MAX_WIDTH])
 
     def _lines(self) -> list[str]:
-        """The lines that say something, without what a CI or a wrapper puts before each."""
-        first, *rest = self._report.split("\n")
-        found = _BAZELS_ERROR.match(first)
-        prefix = re.compile("^" + re.sub(r"\d+", r"\\d+", re.escape(found["prefix"] or "" if found else "")))
-        first, *rest = (prefix.sub("", line).rstrip() for line in (first, *rest))
-        return [first, *(line for line in rest if line and not _CHATTER.search(line))]
+        """The report's lines, without progress messages and the prefix that a CI or a wrapper puts before each."""
+        lines = self._report.split("\n")
+        prefix = re.escape(_first_group(_BAZEL_ERROR, lines[0]))
+        with_any_numbers = re.compile("^" + re.sub(r"\d+", r"\\d+", prefix))  # It may hold the time.
+        first, *rest = (with_any_numbers.sub("", line).rstrip() for line in lines)
+        return [first, *(line for line in rest if line and not _NOISE.search(line))]
+
+
+def _headline_and_details(lines: list[str]) -> tuple[str, list[str]]:
+    """Bazel's first error line, if there is one, and the other lines before its second."""
+    errors = [number for number, line in enumerate(lines) if _BAZEL_ERROR.match(line)]
+    if not errors:
+        return "", lines
+    if "was not created" in lines[errors[0]]:  # The action's own failure comes next.
+        errors = [number for number in errors if "was not created" not in lines[number]] or errors
+    headline = lines[errors[0]]
+    end = errors[1] if len(errors) > 1 else len(lines)
+    return headline, [line for line in lines[:end] if line != headline]
+
+
+def _parse(headline: str, details: list[str], diagnostic: str) -> Failure:
+    if fetched := _FETCHED.search(headline):
+        repository = fetched[1] or fetched[2]
+        return Failure(phase="fetch", repository=repository, owner=_owner(repository))
+    unwrapped = " ".join([headline, *details[:3]])  # Some tools break Bazel's long line.
+    tool = "nvcc" if _NVCC_DIAGNOSTIC.search(diagnostic) else _first_group(_TOOL, unwrapped)
+    action = "" if "Analysis of" in headline else _first_group(_ACTION, unwrapped)
+    source = "" if diagnostic == headline else _first_group(_SOURCE_FILE, diagnostic)
+    target = _first_group(_TARGET, headline)
+    repository = _first_group(_REPOSITORY, headline.partition(" failed")[0])  # Bazel's line starts at the BUILD file.
+    if action or tool or (source and not headline):
+        # An error in a header is its owner's, whoever included it. A .s file is only the compiler's output.
+        if source and not source.endswith(".s"):
+            repository = _first_group(_REPOSITORY, source)
+        owner = _owner(repository, source)
+        return Failure(phase="execution", action=action, target=target, repository=repository, owner=owner, tool=tool)
+    for phase, pattern in _PHASES.items():
+        if pattern.search(headline or diagnostic):
+            # Even the build files that describe this machine come from the tree's templates.
+            owner = "dependency" if _owner(repository) == "dependency" else "tree"
+            return Failure(phase=phase, target=target, repository=repository, owner="" if phase == "options" else owner)
+    return Failure()
 
 
 def _is_diagnostic(line: str) -> bool:
@@ -163,23 +178,21 @@ def _is_diagnostic(line: str) -> bool:
 def _diagnostic(details: list[str]) -> str:
     for line, following in zip(details, [*details[1:], ""]):
         if _is_diagnostic(line):
-            if not _SAYS_ONLY_THAT_IT_FAILED.search(line):
+            if not _GENERIC_FAILURE.search(line):
                 return line.strip()
-            # A repository's command has its own words printed next, and a linker's came before.
+            # The real message follows that of a repository rule, and comes before that of a linker's driver.
             return (following if "Repository" in line else details[0]).strip()
     return ""
 
 
-def _phase(error: str) -> str:
-    return next((phase for phase, pattern in _PHASES.items() if pattern.search(error)), "")
-
-
-def _owner(repository: str) -> str:
+def _owner(repository: str, source: str = "") -> Owner:
+    if not repository:
+        return "machine" if _SYSTEM_FOLDER.match(source) else "tree"
     if repository.startswith(("local_config_", "local_execution_config_")):
         return "machine"
-    return "tree" if not repository or repository in _VENDORED else "dependency"
+    return "tree" if repository in _VENDORED else "dependency"
 
 
 def _first_group(pattern: re.Pattern[str], text: str) -> str:
     found = pattern.search(text)
-    return found[1] if found else ""
+    return found[1] if found and found[1] else ""
