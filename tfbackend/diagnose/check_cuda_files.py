@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfbackend.diagnose.findings import Finding, error, warning
@@ -30,13 +30,8 @@ _HEADER_FOLDERS = (
     *("extras/CUPTI/include", "local/cuda/extras/CUPTI/include"),
 )
 _LIBRARY_FOLDERS = (
-    "",
-    "lib64",
-    "lib",
-    "lib/*-linux-gnu",
-    "extras/CUPTI/*",
-    "local/cuda/lib64",
-    "local/cuda/extras/CUPTI/*",
+    *("", "lib64", "lib", "lib/*-linux-gnu", "extras/CUPTI/*"),
+    *("local/cuda/lib64", "local/cuda/extras/CUPTI/*"),
 )
 _TENSORRT_RULES = "third_party/tensorrt/tensorrt_configure.bzl"
 _NO_TENSORRT = "Or set tensorrt = false."
@@ -51,23 +46,21 @@ def check_cuda_files(plan: Plan) -> Iterator[Finding]:
     if plan.facts.host.system != "linux":
         return
     if plan.facts.tree.features.hermetic_cuda:
-        named = {
-            "cuda_path": toolkit and settings.cuda_path,
-            "cudnn_path": settings.cudnn_path,
-            "nccl_path": settings.nccl_path,
-        }
-        for setting, folder in named.items():
-            if folder and folder.is_dir():
-                yield from _laid_out_as_downloads(setting, folder)
+        if toolkit:  # Without one, another check has said that `cuda_path` is wrong.
+            yield from _check_hermetic_layout("cuda_path", settings.cuda_path)
+        yield from _check_hermetic_layout("cudnn_path", settings.cudnn_path)
+        yield from _check_hermetic_layout("nccl_path", settings.nccl_path)
     elif toolkit:
-        yield from _found_by_search(plan)
+        yield from _check_search_paths(plan)
     libdevice_folders = ["nvvm/libdevice", "lib/*/libdevice"]
     if toolkit and uses_local_toolkit(plan) and _missing(["libdevice*.bc"], [toolkit.path], libdevice_folders):
         yield warning(f"{toolkit.path} has no nvvm/libdevice, which GPU code is linked with.", "Install CUDA's nvvm.")
 
 
-def _laid_out_as_downloads(setting: str, folder: Path) -> Iterator[Finding]:
-    """A hermetic tree wants the layout of NVIDIA's archives: all libraries in lib, and all headers in include."""
+def _check_hermetic_layout(setting: str, folder: Path | None) -> Iterator[Finding]:
+    """Check for the layout of NVIDIA's archives, which a hermetic tree needs: libraries in lib, headers in include."""
+    if folder is None or not folder.is_dir():
+        return
     instead = f"Or remove `{setting}`, and the tree downloads its own."
     if not (folder / "lib").is_dir() and (folder / "lib64").is_dir():
         yield error(
@@ -83,16 +76,17 @@ def _laid_out_as_downloads(setting: str, folder: Path) -> Iterator[Finding]:
             )
 
 
-def _found_by_search(plan: Plan) -> Iterator[Finding]:
-    seen = plan.options.variables
-    everywhere = seen.get("TF_CUDA_PATHS", "").split(",")
+def _check_search_paths(plan: Plan) -> Iterator[Finding]:
+    """Check the folders in which a tree that does not download CUDA searches for it."""
+    variables = plan.options.variables
+    cuda_paths = [path for path in variables.get("TF_CUDA_PATHS", "").split(",") if path]
     wanted = {"cuda_path": "CUDA_TOOLKIT_PATH", "cudnn_path": "CUDNN_INSTALL_PATH"}
-    if seen.get("TF_NCCL_VERSION"):  # Otherwise the tree builds its own.
+    if variables.get("TF_NCCL_VERSION"):  # Otherwise the tree builds its own.
         wanted["nccl_path"] = "NCCL_INSTALL_PATH"
     for setting, variable in wanted.items():
-        bases = _searched(seen.get(variable), everywhere)
-        if setting == "cuda_path":  # Its libraries, such as cuBLAS, are looked for everywhere.
-            bases = list(dict.fromkeys([*bases, *filter(None, everywhere)]))
+        bases = _prefixes(variables.get(variable)) or cuda_paths
+        if setting == "cuda_path":  # Its libraries, such as cuBLAS, are looked for in TF_CUDA_PATHS too.
+            bases = list(dict.fromkeys([*bases, *cuda_paths]))
         libraries = [f"{pattern.partition('.')[0]}.so*" for pattern in _LIBRARIES[setting]]
         missing = _missing(_HEADERS[setting], bases, _HEADER_FOLDERS) + _missing(libraries, bases, _LIBRARY_FOLDERS)
         if missing:
@@ -100,19 +94,18 @@ def _found_by_search(plan: Plan) -> Iterator[Finding]:
                 f"The build needs {', '.join(missing)}, and would not find that in {', '.join(bases)}.",
                 f"Install the development packages, or set `{setting}`.",
             )
-    if seen.get("TF_NEED_TENSORRT") == "1" or plan.facts.settings.tensorrt:
-        yield from _tensorrt(plan.facts.tree.root, _searched(seen.get("TENSORRT_INSTALL_PATH"), everywhere))
+    if variables.get("TF_NEED_TENSORRT") == "1" or plan.facts.settings.tensorrt:
+        bases = _prefixes(variables.get("TENSORRT_INSTALL_PATH")) or cuda_paths
+        yield from _check_tensorrt(plan.facts.tree.root, bases)
 
 
-def _searched(named: str | None, everywhere: list[str]) -> list[str]:
-    """A folder that is named is the only one that the tree searches. It takes /usr/lib/x86_64-linux-gnu for /usr."""
-    if named:
-        return re.sub(r"/lib/\w+-linux-gnu/?$", "", named).split(",")
-    return list(filter(None, everywhere))
+def _prefixes(value: str | None) -> list[str]:
+    """The folders in a variable. TensorFlow strips a multiarch suffix, so /usr/lib/x86_64-linux-gnu means /usr."""
+    return re.sub(r"/lib/\w+-linux-gnu/?$", "", value).split(",") if value else []
 
 
-def _tensorrt(root: Path, bases: list[str]) -> Iterator[Finding]:
-    header = next(_found("NvInferVersion.h", bases, _HEADER_FOLDERS), None)
+def _check_tensorrt(root: Path, bases: list[str]) -> Iterator[Finding]:
+    header = next(_find("NvInferVersion.h", bases, _HEADER_FOLDERS), None)
     if header is None or _missing(["libnvinfer.so*"], bases, _LIBRARY_FOLDERS):
         yield error(
             f"TensorRT is on, but its NvInferVersion.h and libnvinfer are not both in {', '.join(bases)}.",
@@ -129,16 +122,16 @@ def _tensorrt(root: Path, bases: list[str]) -> Iterator[Finding]:
 
 
 def _tensorrt_headers(root: Path, version: Numbers) -> list[str]:
-    """The headers that the tree lists for this version."""
+    """The headers that the tree copies from this TensorRT. It has a list for each version at which they changed."""
     lists = re.findall(r"^_TF_TENSORRT_HEADERS(\w*) = \[([^]]*)", read_text(root / _TENSORRT_RULES), re.MULTILINE)
     by_version = {numbers(ending.replace("_", ".")): re.findall(r"\w+\.h", body) for ending, body in lists}
-    reached = [first for first in by_version if first <= version or not version]
-    return by_version[max(reached)] if reached else ["NvInfer.h", "NvUtils.h"]
+    applicable = [first for first in by_version if first <= version or not version]
+    return by_version[max(applicable)] if applicable else ["NvInfer.h", "NvUtils.h"]
 
 
-def _missing(patterns: Iterable[str], bases: Sequence[str], folders: Sequence[str]) -> list[str]:
-    return [pattern for pattern in patterns if next(_found(pattern, bases, folders), None) is None]
+def _missing(patterns: Sequence[str], bases: Sequence[str], folders: Sequence[str]) -> list[str]:
+    return [pattern for pattern in patterns if next(_find(pattern, bases, folders), None) is None]
 
 
-def _found(pattern: str, bases: Sequence[str], folders: Sequence[str]) -> Iterator[Path]:
+def _find(pattern: str, bases: Sequence[str], folders: Sequence[str]) -> Iterator[Path]:
     return (path for base in bases for folder in folders for path in Path(base).glob(str(Path(folder, pattern))))

@@ -1,13 +1,12 @@
-"""Says which exported variables a build takes, and which it does not though they look meant for it."""
+"""Warns of environment variables that look meant for the build, but that it overrules or ignores."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from collections.abc import Iterator
 
-from tfbackend import console
+from tfbackend.console import short_list
 from tfbackend.diagnose.findings import CheckContext, Finding, ok, warning
 from tfbackend.plan.model import Plan
 from tfbackend.plan.passthrough import OPTION_FOR, include_folders
@@ -16,11 +15,11 @@ from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.origins import Source
 
 _INCLUDE_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
-_FOLLOWS_THE_INTERPRETER = "Build with that Python, or name it in `python`."
-# Bazel or the tree's rules would read these, and the plan decides them. What to use in the place of each:
+_CHOOSE_PYTHON = "Build with that Python, or name it in `python`."
+# Variables that Bazel or the tree would read but the plan overrules, and what to do instead of exporting each.
 _INSTEAD = {
-    "HERMETIC_PYTHON_VERSION": _FOLLOWS_THE_INTERPRETER,
-    "TF_PYTHON_VERSION": _FOLLOWS_THE_INTERPRETER,
+    "HERMETIC_PYTHON_VERSION": _CHOOSE_PYTHON,
+    "TF_PYTHON_VERSION": _CHOOSE_PYTHON,
     "ML_WHEEL_TYPE": "Set `wheel_type`.",
     "ML_WHEEL_BUILD_DATE": "Set `build_date`.",
     "ML_WHEEL_GIT_HASH": "Set `git_hash`.",
@@ -32,29 +31,27 @@ _INSTEAD = {
 
 def check_variables(context: CheckContext) -> Iterator[Finding]:
     plan = context.plan
-    yield from _decided_by_the_plan(plan)
+    yield from _check_overruled(plan)
     if plan.facts.tree.project.has_configure:
-        yield from _answers_passed_over(plan)
-    yield from _headers_for_hermetic(plan)
+        yield from _check_configure_variables(plan)
+    yield from _check_include_paths(plan)
     if context.is_doctor:  # Such variables are set in every conda shell, so a build does not nag about them.
-        yield from _unused(plan)
+        yield from _check_unused(plan)
     if plan.facts.settings.env:
-        yield ok(
-            f"`env` passes {console.short_list(list(plan.facts.passthrough)) or 'nothing, since none of it is set'}."
-        )
+        yield ok(f"`env` passes {short_list(list(plan.facts.passthrough)) or 'nothing, since none of it is set'}.")
 
 
-def _decided_by_the_plan(plan: Plan) -> Iterator[Finding]:
-    environ, seen = plan.facts.host.environ, plan.options.variables
-    for name, cure in _INSTEAD.items():
+def _check_overruled(plan: Plan) -> Iterator[Finding]:
+    environ, planned = plan.facts.host.environ, plan.options.variables
+    for name, fix in _INSTEAD.items():
         exported = environ.get(name, "").strip()
-        if exported and name not in plan.environment and seen.get(name) != exported:
-            used = f"the build uses {seen[name]}" if seen.get(name) else "the build does not use it"
-            yield warning(f"{name}={exported} is exported, but {used}.", f"{cure} Or unset it.")
+        if exported and name not in plan.environment and planned.get(name) != exported:
+            used = f"the build uses {planned[name]}" if planned.get(name) else "the build does not use it"
+            yield warning(f"{name}={exported} is exported, but {used}.", f"{fix} Or unset it.")
 
 
-def _answers_passed_over(plan: Plan) -> Iterator[Finding]:
-    """The variables for ./configure that a setting overrules, or that this tree does not read."""
+def _check_configure_variables(plan: Plan) -> Iterator[Finding]:
+    """Warn of variables for ./configure that a setting overrules, or that this tree does not read."""
     settings, environ = plan.facts.settings, plan.facts.host.environ
     hermetic_cuda = plan.facts.tree.features.hermetic_cuda
     for answer in answers(environ, cuda=settings.cuda, rocm=settings.rocm, hermetic_cuda=hermetic_cuda):
@@ -64,27 +61,25 @@ def _answers_passed_over(plan: Plan) -> Iterator[Finding]:
                 f"{settings.origins[answer.setting]} overrules it.",
                 "Unset it, or remove the setting.",
             )
-    for name in LOCAL_ONLY if settings.cuda and hermetic_cuda else ():
-        if environ.get(name, "").strip() not in ("", "0"):
+    for name in LOCAL_ONLY:
+        if settings.cuda and hermetic_cuda and environ.get(name, "").strip() not in ("", "0"):
             setting = next(setting for setting, names in VARIABLES.items() if name in names)
-            yield warning(
-                f"{name} is exported, but a tree that downloads CUDA does not read it.",
-                f"Set `{setting}`, or unset it.",
-            )
+            fix = f"Set `{setting}`, or unset it."
+            yield warning(f"{name} is exported, but a tree that downloads CUDA does not read it.", fix)
 
 
 def _agrees(answer: Answer, plan: Plan) -> bool:
     compiler = plan.toolchain.compiler
     if answer.setting == "compiler" and compiler:
         return answer.value == compiler.vendor or os.path.realpath(answer.value) == os.path.realpath(compiler.path)
-    with contextlib.suppress(ValueError):
-        return bool(
-            DECLARATIONS[answer.setting].kind.parse(answer.value) == getattr(plan.facts.settings, answer.setting)
-        )
-    return False
+    try:
+        exported = DECLARATIONS[answer.setting].kind.parse(answer.value)
+    except ValueError:
+        return False
+    return bool(exported == getattr(plan.facts.settings, answer.setting))
 
 
-def _headers_for_hermetic(plan: Plan) -> Iterator[Finding]:
+def _check_include_paths(plan: Plan) -> Iterator[Finding]:
     passed = plan.facts.passthrough
     folders = [passed[name] for name in _INCLUDE_PATHS if passed.get(name)]
     folders += include_folders(passed, "CPPFLAGS", "CFLAGS", "CXXFLAGS")
@@ -95,7 +90,7 @@ def _headers_for_hermetic(plan: Plan) -> Iterator[Finding]:
         )
 
 
-def _unused(plan: Plan) -> Iterator[Finding]:
+def _check_unused(plan: Plan) -> Iterator[Finding]:
     environ = plan.facts.host.environ
     taken = {*plan.facts.passthrough, *plan.options.action_variables(environ)}
     names = (*OPTION_FOR, *_INCLUDE_PATHS, "LIBRARY_PATH")
