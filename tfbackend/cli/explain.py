@@ -1,10 +1,8 @@
-"""`tfbackend explain`."""
+"""`tfbackend explain`: says why a build failed, from its log."""
 
 from __future__ import annotations
 
-import io
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -14,8 +12,8 @@ from tfbackend.cli.arguments import add_json
 from tfbackend.cli.context import settings_and_state
 from tfbackend.diagnose.failures.explain import Cause, Explanation, explain, explain_file
 from tfbackend.diagnose.failures.in_effect import InEffect
+from tfbackend.diagnose.failures.log import as_text
 from tfbackend.errors import BackendError
-from tfbackend.state.layout import State
 from tfbackend.state.records import read_records
 
 
@@ -29,17 +27,34 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     """Name why a build failed, and say what to do."""
     if arguments.log == "-":
-        explanation = explain(io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8", errors="replace"))
-    elif arguments.log:
-        explanation = explain_file(_named_log(arguments.log))
+        explanation = _explain_standard_input()
+    elif not arguments.log:
+        explanation = _explain_last_build(arguments)
+    elif os.path.exists(arguments.log) and not os.path.isdir(arguments.log):  # It may be a pipe.
+        explanation = explain_file(Path(arguments.log))
     else:
-        _, state = settings_and_state(arguments)
-        record = _last_with_a_log(state)
-        explanation = explain_file(Path(record["log"]), InEffect.of_record(record))
+        raise BackendError(f"There is no log at {arguments.log}.", "Give a file, or - for standard input.")
     if arguments.json:
         console.show_json(_as_json(explanation))
     else:
         console.show(explanation)
+
+
+def _explain_standard_input() -> Explanation:
+    try:
+        with open(0, "rb", closefd=False) as stream, as_text(stream) as log:  # sys.stdin is None if it was closed.
+            return explain(log)
+    except OSError as error:
+        problem = f"Standard input is closed or cannot be read ({error.strerror})."
+        raise BackendError(problem, "Pipe a log in, or give its path.") from None
+
+
+def _explain_last_build(arguments: Namespace) -> Explanation:
+    _, state = settings_and_state(arguments)
+    for record in read_records(state):
+        if os.path.exists(record["log"]):
+            return explain_file(Path(record["log"]), InEffect.of_record(record))
+    raise BackendError("No build has left a log yet.", "Give the path of one.")
 
 
 def _as_json(explanation: Explanation) -> dict[str, Any]:
@@ -52,16 +67,3 @@ def _as_json(explanation: Explanation) -> dict[str, Any]:
         "failure": {name: value or None for name, value in explanation.failure._asdict().items()},
         "next_step": cause(explanation.next_step) if explanation.next_step else None,
     }
-
-
-def _named_log(name: str) -> Path:
-    if not os.path.exists(name) or os.path.isdir(name):
-        raise BackendError(f"There is no log at {name}.", "Give a file, or - for standard input.")
-    return Path(name)
-
-
-def _last_with_a_log(state: State) -> dict[str, Any]:
-    for record in read_records(state):
-        if os.path.exists(record["log"]):
-            return record
-    raise BackendError("No build has left a log yet.", "Give the path of one.")

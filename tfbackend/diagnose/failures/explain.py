@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import io
-import shlex
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from tfbackend.diagnose.failures.cures import advise
 from tfbackend.diagnose.failures.in_effect import InEffect, flags_in
-from tfbackend.diagnose.failures.log import MAX_WIDTH, blocks, indented
-from tfbackend.diagnose.failures.signatures import WEAK, Matcher, Signature, signatures
+from tfbackend.diagnose.failures.log import MAX_WIDTH, as_text, blocks, indented
+from tfbackend.diagnose.failures.signatures import WEAK, Matcher, Signature, advise, signatures
 from tfbackend.diagnose.failures.structure import Failure, FirstError
-from tfbackend.errors import BackendError
 from tfbackend.state.records import ATTEMPT
 
-_PACKED = {".gz": "gunzip -c", ".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat", ".zip": "unzip -p"}
 _NOTHING_KNOWN = InEffect()
 
 
@@ -55,10 +51,7 @@ class Explanation(NamedTuple):
 
 
 def explain_file(path: Path, in_effect: InEffect = _NOTHING_KNOWN) -> Explanation:
-    if path.suffix.lower() in _PACKED:
-        unpack = f"{_PACKED[path.suffix.lower()]} {shlex.quote(str(path))}"
-        raise BackendError(f"{path} is compressed.", f"Run `{unpack} | tfbackend explain -`.")
-    with path.open(encoding="utf-8", errors="replace") as log:
+    with path.open("rb") as file, as_text(file, path) as log:
         return explain(log, in_effect)
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Union
 
 from tfbackend import rc_syntax
-from tfbackend.diagnose.failures.signatures import SettingValue
 from tfbackend.diagnose.failures.structure import Failure
 from tfbackend.tree.features import NVCC_WITH_CLANG
 
+SettingValue = Union[bool, int, str, list[str]]
 FACTS = ("hermetic", "linker", "heap", "unsandboxed")  # What a cure may ask about, besides the settings.
 _MOST_FLAGS = 5000
 # The lines in which Bazel announces its options, and a command as it was typed.

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import re
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
+
+from tfbackend.errors import BackendError
 
 MAX_WIDTH = 400  # Of a line that is shown.
 _BLOCK = 1 << 20
@@ -17,6 +22,24 @@ _SEVERITY = re.compile(
 )
 # Bazel's list of options, a line of source that a compiler quotes, and TensorFlow's own warnings.
 _NOT_AN_ERROR = re.compile(r"' options: |(?:^| )\d+ \| |[\d.]: [IW] \S+:\d+\]|^[IW]\d{4} ")
+# The magic number of each compressed format, by the command that unpacks it.
+_COMPRESSED = {
+    "gunzip -c": rb"\x1f[\x8b\x9d]",
+    "bzcat": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xzcat": rb"\xfd7zXZ\x00",
+    "zstdcat": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a skippable frame.
+    "unzip -p": rb"PK(\x03\x04|\x05\x06|\x07\x08)",
+}
+
+
+def as_text(stream: io.BufferedIOBase, path: Path | None = None) -> IO[str]:
+    """Decode the log at `path`, or on standard input. Refuse a compressed one, which would seem to hold no error."""
+    buffered = io.BufferedReader(stream)  # This second buffer waits until it is full, however slowly a pipe delivers.
+    for command, magic in _COMPRESSED.items():
+        if re.match(magic, buffered.peek()):
+            fix = f"Run `{command} {shlex.quote(str(path or 'FILE'))} | tfbackend explain -`."
+            raise BackendError(f"{path or 'Standard input'} is compressed.", fix)
+    return io.TextIOWrapper(buffered, encoding="utf-8", errors="replace")
 
 
 def blocks(log: IO[str]) -> Iterator[str]:

@@ -165,9 +165,10 @@ def _parse(headline: str, details: list[str], diagnostic: str) -> Failure:
         return Failure(phase="execution", action=action, target=target, repository=repository, owner=owner, tool=tool)
     for phase, pattern in _PHASES.items():
         if pattern.search(headline or diagnostic):
-            # Even the build files that describe this machine come from the tree's templates.
-            owner = "dependency" if _owner(repository) == "dependency" else "tree"
-            return Failure(phase=phase, target=target, repository=repository, owner="" if phase == "options" else owner)
+            owner = "" if phase == "options" else _owner(repository)
+            if owner == "machine":  # The build files that describe it come from the tree's templates.
+                owner = "tree"
+            return Failure(phase=phase, target=target, repository=repository, owner=owner)
     return Failure()
 
 
