@@ -6,14 +6,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from tfbackend import process
 from tfbackend.files import remove, short_hash
 from tfbackend.process import without_frontend
 from tfbackend.settings.model import Settings
 from tfbackend.state.bundle import offline_bundle
 from tfbackend.state.layout import State
+from tfbackend.state.locks import lock
 
 _COMPLETE = ".tfbackend-complete"
 
@@ -21,8 +20,7 @@ _COMPLETE = ".tfbackend-complete"
 def ensure_venv(folder: Path, python: str, settings: Settings, packages: Sequence[str | Path] = ()) -> Path:
     """The interpreter of a virtual environment with these packages, made unless it is there already."""
     inner = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with lock(Path(f"{folder}.lock"), f"that is making {folder}"):
         if not ((folder / _COMPLETE).exists() and inner.exists()):
             remove(folder)
             process.require(
