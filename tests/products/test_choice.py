@@ -1,10 +1,18 @@
+import contextlib
 import os
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 import tfbackend
-from rig import tools, write
+from rig import servers, tools, write
 from rig.editable import commit, committed_checkout, prebuilt_wheel
+from tfbackend.errors import BackendError
+from tfbackend.host.python import running_python
+from tfbackend.products.editable.prebuilt import stored_wheel
+from tfbackend.settings.model import Settings
+from tfbackend.state.layout import State
+from tfbackend.state.venvs import python_with_pip
 
 NIGHTLIES = [("tf_nightly", "2.21.0.dev20250308"), ("tf_nightly_cpu", "2.21.0.dev20250312")]
 NIGHTLIES += [
@@ -16,10 +24,13 @@ NIGHTLIES += [
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    """An index, and a state folder, in which making the environment with pip takes seconds."""
+    """An index, and a state folder, in which making the environment with pip takes seconds. Its Python is noisy."""
     folder = tmp_path_factory.mktemp("choice")
     for name, version in [*NIGHTLIES, ("tensorflow", "2.21.0"), ("tensorflow_cpu", "2.21.0rc1")]:
         prebuilt_wheel(folder / "index", name, version)
+    python_with_pip(running_python().executable, Settings(), State.locate(folder))
+    (site,) = folder.glob("v1/pythons/*/lib/*/site-packages")
+    write(site, {"noise.pth": "import sys; print('Available versions: none', end='')\n"})
     return folder
 
 
@@ -81,3 +92,68 @@ def test_offline_is_named_as_the_cause(chosen, monkeypatch):
     monkeypatch.delenv("PIP_FIND_LINKS")
     monkeypatch.setenv("TFBUILD_OFFLINE", "true")
     assert "but `offline` is on" in chosen()[1]
+
+
+@pytest.fixture
+def index(chosen, monkeypatch):
+    """Makes pip ask only a server on loopback, whose `reply` is given the package's name."""
+    tools.run("git", "tag", "v2.21.0")
+    for name in ("PIP_NO_INDEX", "PIP_FIND_LINKS", "PIP_EXTRA_INDEX_URL"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PIP_RETRIES", "0")
+    end_headers = BaseHTTPRequestHandler.end_headers
+
+    def as_html(handler):  # pip skips a page of no type.
+        handler.send_header("Content-Type", "text/html")
+        end_headers(handler)
+
+    monkeypatch.setattr(BaseHTTPRequestHandler, "end_headers", as_html)
+    with contextlib.ExitStack() as stack:
+
+        def serve(reply, variable="PIP_INDEX_URL"):
+            url, _ = stack.enter_context(servers.web(lambda path: reply(path.strip("/"))))
+            monkeypatch.setenv(variable, url)
+
+        yield serve
+
+
+def page(wheel):
+    return f'<!DOCTYPE html><a href="/{wheel}">{wheel}</a>'.encode()
+
+
+@pytest.mark.parametrize(
+    ("cpu", "full", "expected"),
+    [
+        (401, 401, "asks for a login (HTTP 401)"),
+        (403, page("tensorflow-2.21.0-py3-none-any.whl"), "The index is at fault:\n    Could not fetch URL"),
+        (404, 503, "too many 503"),
+        (page("login"), page("login"), "It may have answered with a login page"),
+        (404, page("tensorflow-2.21.0-cp27-cp27m-win32.whl"), "Use a Python that the release supports"),
+    ],
+    ids=["401", "403", "503", "login page", "another Python"],
+)
+def test_an_index_that_fails_is_told_from_one_that_lacks_the_wheel(chosen, index, cpu, full, expected):
+    index({"tensorflow-cpu": cpu, "tensorflow": full}.get)
+    name, said = chosen()
+    assert name is None
+    assert expected in said
+    assert "Traceback" not in said
+    assert "Chose" not in said
+
+
+def test_an_extra_index_that_fails_draws_a_warning(chosen, index, shared):
+    wheel = prebuilt_wheel(shared / "served")
+    served = {"tensorflow-cpu": page(wheel.name), wheel.name: wheel.read_bytes()}
+    index(served.get)
+    index(lambda _: 403, "PIP_EXTRA_INDEX_URL")
+    name, said = chosen()
+    assert name == "tensorflow-2.21.0-py3-none-any.whl"
+    assert "One index failed, so only the others were searched for tensorflow-cpu" in said
+    served.clear()
+    assert stored_wheel("tensorflow-cpu==2.21.0", Settings(), State.locate(shared)).name == wheel.name  # Cached.
+
+
+def test_a_download_names_the_index_that_failed(index, shared):
+    index(lambda _: 429)
+    with pytest.raises(BackendError, match=r"Could not fetch URL .* 429"):
+        stored_wheel("tensorflow==2.20.0", Settings(), State.locate(shared))

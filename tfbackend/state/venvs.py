@@ -1,12 +1,15 @@
-"""Virtual environments of our own, which outlive a frontend's and always have pip."""
+"""Creates cached virtual environments, which outlive a frontend's, and runs pip in them."""
 
 from __future__ import annotations
 
 import os
+import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tfbackend import process
+from tfbackend.errors import BackendError
 from tfbackend.files import remove, short_hash
 from tfbackend.process import without_frontend
 from tfbackend.settings.model import Settings
@@ -14,14 +17,15 @@ from tfbackend.state.bundle import offline_bundle
 from tfbackend.state.layout import State
 from tfbackend.state.locks import lock
 
+INDEX_CURE = "Check the network, and the index's address and login in pip's configuration, or try again later."
 _COMPLETE = ".tfbackend-complete"
 
 
 def ensure_venv(folder: Path, python: str, settings: Settings, packages: Sequence[str | Path] = ()) -> Path:
     """The interpreter of a virtual environment with these packages, made unless it is there already."""
-    inner = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     with lock(Path(f"{folder}.lock"), f"that is making {folder}"):
-        if not ((folder / _COMPLETE).exists() and inner.exists()):
+        if not ((folder / _COMPLETE).exists() and interpreter.exists()):
             remove(folder)
             process.require(
                 [python, "-I", "-m", "venv", folder],
@@ -31,9 +35,10 @@ def ensure_venv(folder: Path, python: str, settings: Settings, packages: Sequenc
                 env=without_frontend(os.environ),
             )
             if packages:
-                pip(inner, ["install", *packages], settings, f"pip could not install {', '.join(map(str, packages))}.")
+                problem = f"pip could not install {', '.join(map(str, packages))}."
+                pip(interpreter, ["install", *packages], settings, problem)
             (folder / _COMPLETE).touch()
-    return inner
+    return interpreter
 
 
 def python_with_pip(python: str, settings: Settings, state: State) -> Path:
@@ -42,7 +47,7 @@ def python_with_pip(python: str, settings: Settings, state: State) -> Path:
 
 
 def with_uvs_sources(environ: Mapping[str, str]) -> dict[str, str]:
-    """The environment with the places that uv is told to look for packages, for a pip that is told none."""
+    """The environment with uv's index and find-links as fallbacks for pip's."""
     from_uv = {
         "PIP_INDEX_URL": environ.get("UV_DEFAULT_INDEX") or environ.get("UV_INDEX_URL"),
         "PIP_FIND_LINKS": environ.get("UV_FIND_LINKS", "").replace(",", " "),
@@ -50,8 +55,13 @@ def with_uvs_sources(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in from_uv.items() if value} | dict(environ)
 
 
-def pip(python: Path, arguments: Sequence[str | Path], settings: Settings, problem: str) -> str:
-    """Run pip, within what `offline` allows, and return its output. `problem` is what to say if it fails."""
+def pip(
+    python: Path, arguments: Sequence[str | Path], settings: Settings, problem: str, *, missing_ok: bool = False
+) -> str:
+    """Run pip, within what `offline` allows, and return its debug log. `problem` is what to say if it fails.
+
+    Unlike its output, the log names an index that failed, and holds nothing that a `sitecustomize` printed.
+    """
     command = [python, "-I", "-m", "pip", "--disable-pip-version-check", *arguments]
     cure = "Check the names, the network and pip's configuration."
     if settings.offline:
@@ -59,4 +69,18 @@ def pip(python: Path, arguments: Sequence[str | Path], settings: Settings, probl
         cure = "Run `tfbackend prefetch` again."
     if bundle := offline_bundle(settings):
         command += ["--find-links", bundle.packages]
-    return process.require(command, problem, cure, env=with_uvs_sources(without_frontend(os.environ)))
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
+        path = Path(scratch, "pip.log")
+        result = process.capture([*command, f"--log={path}"], env=with_uvs_sources(without_frontend(os.environ)))
+        log = path.read_text("utf-8", "replace") if path.exists() else ""
+    if result.ok or (missing_ok and "No matching distribution" in log):
+        return log
+    # pip crashes at its login prompt. --no-input would prevent that, but it also turns off the keyring.
+    if prompt := re.search(r"User for (\S+): ", result.stdout):
+        raise BackendError(f"{problem} The index at {prompt[1]} asks for a login (HTTP 401).", INDEX_CURE)
+    raise BackendError(f"{problem}\n{result.tail}{index_errors(log)}", cure)
+
+
+def index_errors(log: str) -> str:
+    """An indented line for each index page that pip failed to fetch. A 404 only means that a package is absent."""
+    return "".join(f"\n    {line}" for line in re.findall(r"(Could not fetch URL \S+ (?!404).*) - skipping", log))

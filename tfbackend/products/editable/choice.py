@@ -1,18 +1,20 @@
-"""What `prebuilt = "auto"` means for a checkout: its release, or else the nearest nightly that the index has."""
+"""Chooses the wheel for `prebuilt = "auto"`: the checkout's release, or else the nearest nightly in the index."""
 
 from __future__ import annotations
 
 import datetime
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from packaging.version import Version
 
+from tfbackend import console
 from tfbackend.errors import BackendError
 from tfbackend.host.python import running_python
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
-from tfbackend.state.venvs import pip, python_with_pip
+from tfbackend.state.venvs import INDEX_CURE, index_errors, pip, python_with_pip
 from tfbackend.tree.git import ancestor, day_in_sources, fork_point, release_tag
 from tfbackend.tree.model import Tree
 
@@ -35,11 +37,10 @@ class _Nightly(NamedTuple):
 def choose(tree: Tree, settings: Settings, state: State) -> Choice:
     if not tree.version or not tree.recipe:
         raise BackendError('`prebuilt` is "auto", but this is not a TensorFlow checkout with a version.', _INSTEAD)
-    index = _Index(settings, state)
     try:
         if tag := release_tag(tree.root, Version(tree.version).base_version):
-            return _release(tree, tag, index)
-        return _nightly(tree, Version(tree.version), index)
+            return _release(tree, tag, _available("tensorflow", settings, state))
+        return _nightly(tree, Version(tree.version), _available("tf-nightly", settings, state))
     except BackendError:
         if not settings.offline:
             raise
@@ -49,48 +50,45 @@ def choose(tree: Tree, settings: Settings, state: State) -> Choice:
         ) from None
 
 
-class _Index:
-    def __init__(self, settings: Settings, state: State) -> None:
-        self._settings = settings
-        self._python = python_with_pip(running_python().executable, settings, state)
-
-    def packages(self, name: str) -> list[str]:
-        """The smaller package first. It exists only for some platforms, and has no GPU code."""
-        return [name] if self._settings.cuda else [f"{name}-cpu", name]
-
-    def versions(self, package: str) -> list[Version]:
-        """Those with a wheel for this Python and platform."""
+def _available(name: str, settings: Settings, state: State) -> Iterator[tuple[str, Version]]:
+    """Each package and version that the index has a wheel of for this Python, the smaller CPU package first."""
+    python = python_with_pip(running_python().executable, settings, state)
+    lists_any = False
+    for package in [name] if settings.cuda else [f"{name}-cpu", name]:
+        problem = f"pip could not list the versions of {package}."
         arguments = ["index", "versions", "--pre", "--only-binary=:all:", package]
-        try:
-            listing = pip(self._python, arguments, self._settings, f"pip could not list the versions of {package}.")
-        except BackendError as error:
-            if "No matching distribution" in error.problem and "Retrying" not in error.problem:
-                return []
-            raise
-        return [Version(word) for word in re.findall(r"[^\s,]+", listing.partition("versions:")[2].partition("\n")[0])]
+        log = pip(python, arguments, settings, problem, missing_ok=True)
+        lists_wheels = bool(re.search(rf"{package.replace('-', '[-_]')}-\d\S*\.whl", log))  # For any Python.
+        if errors := index_errors(log):
+            if not lists_wheels:
+                raise BackendError(f"{problem} The index is at fault:{errors}", f"{INDEX_CURE} {_INSTEAD}")
+            console.warn(f"One index failed, so only the others were searched for {package}:{errors}")
+        lists_any |= lists_wheels
+        listing = log.partition("Available versions:")[2].partition("\n")[0]
+        yield from ((package, Version(word)) for word in listing.replace(",", " ").split())
+    if not lists_any:
+        raise BackendError(
+            f"The index lists no wheel of {name} for any Python. It may have answered with a login page.",
+            f"{INDEX_CURE} {_INSTEAD}",
+        )
 
 
-def _release(tree: Tree, tag: str, index: _Index) -> Choice:
+def _release(tree: Tree, tag: str, available: Iterable[tuple[str, Version]]) -> Choice:
     tagged = ancestor(tree.root, tag)
     ahead = tagged.commits_since if tagged else 0
-    why = f"the release of {tag}, " + (f"{_counted(ahead, 'commit')} behind this checkout" if ahead else "this commit")
-    for package in index.packages("tensorflow"):
-        if Version(tag) in index.versions(package):
-            return Choice(f"{package}=={Version(tag)}", why)
+    distance = f"{_counted(ahead, 'commit')} behind this checkout" if ahead else "this commit"
+    for package, version in available:
+        if version == Version(tag):
+            return Choice(f"{package}=={version}", f"the release of {tag}, {distance}")
     raise BackendError(
         f"This checkout is of {tag}, but the index has no wheel of it for Python {running_python().hermetic_name}.",
         f"Use a Python that the release supports. {_INSTEAD}",
     )
 
 
-def _nightly(tree: Tree, version: Version, index: _Index) -> Choice:
-    nightlies = [
-        _Nightly(package, each, day)
-        for package in index.packages("tf-nightly")
-        for each in index.versions(package)
-        if (day := _day_of(each))
-    ]
-    alike = [nightly for nightly in nightlies if nightly.version.release == version.release]
+def _nightly(tree: Tree, version: Version, available: Iterable[tuple[str, Version]]) -> Choice:
+    nightlies = [_Nightly(package, each, day) for package, each in available if (day := _day_of(each))]
+    same_release = [nightly for nightly in nightlies if nightly.version.release == version.release]
     days = {}
     if fork := fork_point(tree.root):
         days[f"{fork.commit[:10]}, where this branch left the main one"] = fork.day
@@ -98,7 +96,7 @@ def _nightly(tree: Tree, version: Version, index: _Index) -> Choice:
         days["the date in tensorflow/python/compat/compat.py"] = stated
     misses = []
     for source, day in days.items():
-        if nearest := _nearest(alike, day):
+        if nearest := _nearest(same_release, day):
             distance = f"{_distance(nearest.day, day)} {source} ({day})"
             if abs(nearest.day - day).days <= _MOST_DAYS_OFF:
                 return Choice(f"{nearest.name}=={nearest.version}", f"the nearest nightly, {distance}")
@@ -114,7 +112,7 @@ def _nightly(tree: Tree, version: Version, index: _Index) -> Choice:
 
 
 def _nearest(nightlies: list[_Nightly], day: datetime.date) -> _Nightly | None:
-    """Of two that are as near, the later, which has the commit in it."""
+    """The nightly closest to a day. A tie goes to the later one, which contains that day's commit."""
     return min(nightlies, key=lambda nightly: (abs(nightly.day - day), nightly.day < day), default=None)
 
 

@@ -31,7 +31,7 @@ from tfbackend.tree.model import Tree
 _MOST_EDITED_SHARE = 0.2
 _ALWAYS_ALLOWED_EDITS = 20
 # Holds a hash of where pip was told to look. It is there only for a wheel that can never change.
-_FINAL = "final"
+_IMMUTABLE_MARKER = "final"
 _SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_CONFIG_FILE")
 
 
@@ -41,7 +41,7 @@ def is_auto(settings: Settings) -> bool:
 
 @contextlib.contextmanager
 def open_prebuilt(tree: Tree, settings: Settings, state: State, *, announce: bool) -> Iterator[Wheel]:
-    """The wheel that `prebuilt` stands for, downloaded if need be. With `announce`, say why it was chosen."""
+    """Open the wheel that `prebuilt` names, downloaded if need be. With `announce`, say why it was chosen."""
     given = settings.prebuilt or ""
     if given.lower().endswith(".whl") and "://" not in given:
         with open_wheel(tree.root / os.path.expanduser(given)) as wheel:
@@ -98,25 +98,25 @@ def _as_requirement(given: str) -> Requirement:
 
 
 def stored_wheel(requirement: str, settings: Settings, state: State) -> Path:
-    """The wheel that the requirement means today. The earlier one stays until its replacement is whole."""
+    """Download the wheel for a requirement, unless it is cached. A failed download keeps the cached one."""
     folder = state.prebuilt / short_hash(requirement, running_python().abi)
     sources = short_hash(*map(with_uvs_sources(os.environ).get, _SOURCES))
-    earlier = next(folder.glob("*.whl"), None)
-    if earlier and read_text(folder / _FINAL) == sources:
-        return earlier
+    cached = next(folder.glob("*.whl"), None)
+    if cached and read_text(folder / _IMMUTABLE_MARKER) == sources:
+        return cached
     console.announce(f"Downloading {requirement}")
     try:
-        with ManagedFiles(folder, "files.json", unlisted=[earlier.name] if earlier else []).replaced() as staging:
-            said = _download(requirement, staging, settings, state)
+        with ManagedFiles(folder, "files.json", unlisted=[cached.name] if cached else []).replaced() as staging:
+            log = _download(requirement, staging, settings, state)
             # An index never replaces a version's file. A folder or a page of links may,
             # and a range or a URL may come to mean another.
             is_pinned = re.fullmatch(r"[\w.-]+ *== *[\w.+!]+", requirement)
-            if is_pinned and not re.search("^(Looking in links.*https?://|Processing )", said, re.MULTILINE):
-                (staging / _FINAL).write_text(sources, encoding="ascii")
+            if is_pinned and not re.search(r"^\S+ (Looking in links.*https?://|Processing )", log, re.MULTILINE):
+                (staging / _IMMUTABLE_MARKER).write_text(sources, encoding="ascii")
     except BackendError:
-        if not (earlier and settings.offline):
+        if not (cached and settings.offline):
             raise
-        console.warn(f"`offline` is on, so the stored {earlier.name} is used. There may be a newer one.")
+        console.warn(f"`offline` is on, so the stored {cached.name} is used. There may be a newer one.")
     return next(folder.glob("*.whl"))
 
 
