@@ -1,8 +1,9 @@
-"""The one place that starts processes."""
+"""Starts and stops child processes. No other module does."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -14,11 +15,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Union
 
+import psutil
+
+from tfbackend.about import PACKAGE
 from tfbackend.errors import BackendError
+from tfbackend.files import remove
 
 Command = Sequence[Union[str, Path]]
 
+MAX_LOG_BYTES = 10 << 20
 _LONGEST_LINE = 1 << 16
+_SCRATCH_VARIABLE = "_TFBACKEND_SCRATCH"  # Marks a program's descendants, even those that leave its session.
+_ANSWER = "tfbackend-answer: "
 # Bazel cancels the build at the first interrupt and kills its server at the third.
 _SECONDS_AFTER_EACH_INTERRUPT = (20, 2, 5)
 _SET_BY_FRONTENDS = re.compile(
@@ -49,7 +57,7 @@ def without_frontend(environ: Mapping[str, str]) -> dict[str, str]:
 def capture(
     command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None, timeout: float | None = None
 ) -> Result:
-    """Run a program to its end. One that cannot start, or overruns, is a failed result."""
+    """Run a program and collect its output. Failing to start or timing out gives a failed result."""
     try:
         done = subprocess.run(
             command,
@@ -76,6 +84,14 @@ def require(
     return result.stdout
 
 
+def ask_python(python: str, script: str, *, env: Mapping[str, str] | None = None) -> Any:
+    """The JSON value that a script assigns to `answer`, or None if it fails. A `sitecustomize` may print too."""
+    without_cwd = "import sys; sys.path[:] = filter(None, sys.path)"
+    program = f"{without_cwd}\n{script}\nimport json; print({_ANSWER!r} + json.dumps(answer))"
+    found = re.search(f"{_ANSWER}(.*)", capture([python, "-c", program], env=env, timeout=60).stdout)
+    return json.loads(found[1]) if found else None
+
+
 def attached(command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> int:
     """Run a program on this process's own streams, and return its exit status as a shell would."""
     with subprocess.Popen(command, cwd=cwd, env=env) as child:
@@ -92,22 +108,73 @@ def attached(command: Command, *, cwd: Path | None = None, env: Mapping[str, str
 
 
 def logged(
-    command: Command, log: Path, *, cwd: Path, env: Mapping[str, str], timeout: float, stopping: threading.Event
+    command: Command,
+    log: Path,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    scratch: Path,
+    timeout: float,
+    cancelled: threading.Event,
 ) -> int | None:
-    """Run a program into a log, and leave none of its children behind. None means that it was cut short."""
+    """Run a program into a log, then kill its descendants. Return None if it timed out or was cancelled.
+
+    If this process is killed meanwhile, so are they all, and the program's `scratch` folder is deleted.
+    """
     deadline = time.monotonic() + timeout
+    env = {**env, _SCRATCH_VARIABLE: str(scratch)}
+    clean_up = f'kill -s KILL -- "-$0"; cd "$1" && "$2" -m {__name__} "$3"'
+    pipe, silent = subprocess.PIPE, subprocess.DEVNULL
     with (
-        log.open("wb") as output,
+        log.open("wb") as file,
         subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            command, cwd=cwd, env=env, stdin=silent, stdout=pipe, stderr=subprocess.STDOUT, start_new_session=True
         ) as child,
-        _cleaning_up_if_we_die(child.pid, None),
+        _if_we_die(clean_up, str(child.pid), PACKAGE.parent, sys.executable, scratch),
     ):
-        while child.poll() is None and time.monotonic() < deadline and not stopping.wait(0.05):
+        assert child.stdout is not None
+        copier = threading.Thread(target=_copy_bounded, args=(os.dup(child.stdout.fileno()), file), daemon=True)
+        copier.start()
+        while child.poll() is None and time.monotonic() < deadline and not cancelled.wait(0.05):
             pass
         code = child.poll()
+        _kill_descendants(scratch)
         _signal_group(child, forcibly=True)
+        copier.join(5)  # A descendant that we could not find may hold the pipe open.
     return code
+
+
+def _copy_bounded(pipe: int, log: IO[bytes]) -> None:
+    """Copy a pipe into a log, leaving out the middle of output that is longer than MAX_LOG_BYTES."""
+    half, end, dropped = MAX_LOG_BYTES // 2, bytearray(), 0
+    # A failed write is raised again when the caller closes the log. ValueError means that it has already.
+    with contextlib.suppress(OSError, ValueError), open(pipe, "rb", buffering=0) as output:
+        while log.tell() < half and (block := output.read(_LONGEST_LINE)):
+            log.write(block)
+            log.flush()
+        while block := output.read(_LONGEST_LINE):
+            end += block
+            dropped += max(0, len(end) - half)
+            del end[:-half]
+        if dropped:
+            log.write(f"\n[tfbackend left out {dropped:,} bytes here.]\n".encode())
+        log.write(end)
+
+
+def _kill_descendants(scratch: Path) -> None:
+    """Kill the processes that `logged` marked with this folder, and their children, until none is left."""
+    for _ in range(100):  # One may start another as it is killed, or be unable to die.
+        found = []
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                if (each := psutil.Process(pid)).environ().get(_SCRATCH_VARIABLE) == str(scratch):
+                    found += [each, *each.children(recursive=True)]
+        if not found:
+            return
+        for each in found:
+            with contextlib.suppress(psutil.Error):
+                each.kill()
+        time.sleep(0.02)
 
 
 def stream(
@@ -118,7 +185,7 @@ def stream(
     env: Mapping[str, str] | None = None,
     scratch: Path | None = None,
 ) -> int:
-    """Run a long program, handing over each line.
+    """Run a long program, and pass each line of its output to `on_line`.
 
     If this process is killed meanwhile, the program is still asked to stop, and its `scratch` folder is deleted.
     """
@@ -140,7 +207,7 @@ def stream(
             creationflags=flags,
             start_new_session=session,
         ) as child,
-        _cleaning_up_if_we_die(child.pid, scratch),
+        _if_we_die('kill -s INT -- "-$0"; rm -rf -- "$@"', str(child.pid), *([scratch] if scratch else [])),
     ):
         assert child.stdout is not None
         try:
@@ -153,7 +220,7 @@ def stream(
 
 
 def _stop(child: subprocess.Popen[str], output: IO[str]) -> None:
-    """Stop a program by interrupts, and kill it only at the last: a killed Bazel client leaves its server building."""
+    """Stop a program by interrupts, and kill it as a last resort: a killed Bazel client leaves its server building."""
     threading.Thread(target=output.read, daemon=True).start()
     for seconds in _SECONDS_AFTER_EACH_INTERRUPT:
         _signal_group(child, forcibly=False)
@@ -173,19 +240,23 @@ def _signal_group(child: subprocess.Popen[Any], *, forcibly: bool) -> None:
 
 
 @contextlib.contextmanager
-def _cleaning_up_if_we_die(group: int, scratch: Path | None) -> Iterator[None]:
-    """Interrupt a process group and delete a folder even if this process is killed, as frontends do after Ctrl-C.
+def _if_we_die(script: str, *arguments: str | Path) -> Iterator[None]:
+    """Run a shell script if this process is killed inside the block, as frontends do after Ctrl-C.
 
-    A tiny shell waits for a line from us. If the pipe closes without one, it does both.
+    The shell waits for a line from us, and runs the script if the pipe closes without one.
     """
     if os.name == "nt":
         yield
         return
-    script = 'read -r done || { kill -s INT -- "-$0"; rm -rf -- "$@"; }'
-    watch = ["/bin/sh", "-c", script, str(group), *([str(scratch)] if scratch else [])]
+    watch = ["/bin/sh", "-c", f"read -r done || {{ {script}; }}", *arguments]
     silent = subprocess.DEVNULL
     guard = subprocess.Popen(watch, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True)
     try:
         yield
     finally:
         guard.communicate(b"\n")
+
+
+if __name__ == "__main__":  # What `logged` leaves to be run if we die.
+    _kill_descendants(Path(sys.argv[1]))
+    remove(Path(sys.argv[1]))

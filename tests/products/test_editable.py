@@ -51,10 +51,22 @@ def test_an_install_that_could_not_import_is_refused(root, tmp_path, capsys):
     tfbackend.build_editable(str(tmp_path / "out"), {"skip_checks": "import"})
 
 
-def test_so_is_one_that_a_new_file_breaks(root, tmp_path):
+def test_an_install_that_a_new_file_breaks_is_refused(root, tmp_path):
     write(root, {"tensorflow/python/ops/math_ops/__init__.py": ""})
     with pytest.raises(SystemExit):
         install(tmp_path)
+
+
+def test_a_sitecustomize_that_prints_does_not_break_the_import_trial(root, tmp_path, monkeypatch, capsys):
+    python = tools.virtual_environment(tmp_path / "noisy")
+    (site,) = tmp_path.glob("noisy/lib/*/site-packages")
+    write(site, {"sitecustomize.py": "import atexit\nprint('Welcome', end='')\natexit.register(print, 'Goodbye')"})
+    write(site, {"needed-1.0.dist-info/METADATA": "Name: needed\nVersion: 1.0\n"})
+    wheel = prebuilt_wheel(tmp_path, metadata="Requires-Dist: needed\n")
+    append(root / "tensorflow/python/ops/math_ops.py", "EDITED = True\n")
+    monkeypatch.setattr(sys, "executable", str(python))
+    assert tfbackend.build_editable(str(tmp_path / "out"), {"offline": "true"}) == wheel.name
+    assert "Installing the wheel's requirements" not in capsys.readouterr().err
 
 
 def test_an_init_that_the_branch_has_filled_is_live(root, tmp_path):
@@ -165,7 +177,10 @@ def test_an_editable_install_from_start_to_end(fresh, tmp_path):
     assert evaluate("minitf.count_bits(2) > 0", cwd=checkout.root) == "True"
 
     replace(checkout.root / "minitf/kernel.cc", "total = 0", "total = 1000")
+    checkout.write({"import_test.py": "import minitf"})
+    assert "proto files: minitf/kernel.cc." in checkout.tfbackend("test", "import_test.py", f"-Cpython={python}")
     checkout.run(*pip, "install", "--editable", ".")
+    assert "warning" not in checkout.tfbackend("test", "import_test.py", f"-Cpython={python}")
     checkout.tfbackend("cache", "prune", "--all")
     assert not checkout.servers()
     assert evaluate("minitf.count_bits(0)") == "1000"

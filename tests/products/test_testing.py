@@ -1,9 +1,19 @@
+import contextlib
+import os
+import signal
+import subprocess
 import sys
+import zipfile
 
+import psutil
 import pytest
 
-from rig import write
-from rig.editable import committed_checkout, install, prebuilt_wheel
+from rig import PROJECT, append, tools, write
+from rig.checkout import wait_until
+from rig.editable import commit, committed_checkout, install, prebuilt_wheel
+from tfbackend.products.editable.drift import uncommitted_digests
+from tfbackend.products.testing.install import Install
+from tfbackend.tree.git import head_commit
 
 OPS = "tensorflow/python/ops"
 PASSING = """import os, subprocess, sys, unittest
@@ -27,6 +37,15 @@ class Others(unittest.TestCase):
 unittest.main()
 """
 CASES = "import unittest\nclass Cases(unittest.TestCase):\n    def test_wrong(self): self.fail()\n"
+NOISY_EXIT = "import atexit\natexit.register(print, 'x' * {})\nunittest.main()"
+# It starts a child in a session of its own, which fills TEST_TMPDIR. Neither heeds Ctrl-C.
+WITH_A_DAEMON = """import os, signal, subprocess, sys, time
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+fill = 'while :; do n=$((n + 1)); true > "$TEST_TMPDIR/$((n % 500))"; done'
+daemon = subprocess.Popen(["sh", "-c", fill], start_new_session=True)
+with open(os.environ["NOTES"], "w") as notes:
+    print(os.getpid(), daemon.pid, os.environ["TMPDIR"], file=notes)
+"""
 RULES = """
 tf_py_test(name = "sum_test", srcs = ["sum_test.py"], deps = [":a"] + other())
 tf_py_test(name = "renamed", srcs = ["built_test.py"])
@@ -78,9 +97,11 @@ def test_files_folders_and_cases(root, cli, monkeypatch):
         ("print('F op.cc] Why\\nFatal Python error: Aborted' + '\\n\\tframe' * 99); exit(6)", "F op.cc] Why"),
         ("import portpicker", "it imports portpicker, which is not installed"),
         ("import time; time.sleep(600)", "stopped after"),
+        pytest.param(CASES + NOISY_EXIT.format(1_500_000), "FAIL: test_wrong", id="noisy exit"),
+        ("import os; os.remove(__file__)", "No such file"),
     ],
 )
-def test_what_a_failure_is_put_down_to(root, cli, source, expected):
+def test_the_cause_of_a_failure_is_named(root, cli, source, expected):
     write(root, {f"{OPS}/built_test.py": source})
     limit = "1" if "sleep" in source else "60"
     assert expected in cli("test", "--timeout", limit, f"{OPS}/built_test.py", code=1)
@@ -111,6 +132,117 @@ def test_mistakes(root, cli):
     assert "The nearest is sum_test.py" in cli("test", f"{OPS}/sum_tset.py", code=1)
     assert "outside the checkout" in cli("test", sys.executable, code=1)
     assert "has no file named *_test.py" in cli("test", "tensorflow/core", code=1)
+    for seconds in ("0", "-1", "nan", "soon"):
+        assert "a number of seconds above 0" in cli("test", f"--timeout={seconds}", OPS, code=2)
+
+
+def test_a_file_in_latin_1_gets_a_verdict(root, cli):
+    source = "# coding: latin-1\n# \xe9\n" + CASES.replace("self.fail()", "pass") + "unittest.main()"
+    (root / OPS / "latin_test.py").write_bytes(source.encode("latin-1"))
+    assert "2 passed" in cli("test", OPS)
+
+
+@pytest.mark.parametrize("size", [1_500_000, 40_000_000])
+def test_a_log_is_bounded_and_noise_fails_nothing(root, cli, tmp_path, size):
+    source = f"print('first', 'x' * {size}, flush=True)\n" + CASES.replace("self.fail()", "pass")
+    write(root, {f"{OPS}/noisy_test.py": source + NOISY_EXIT.format(f"{size} + 'last'")})
+    assert "1 passed" in cli("test", f"{OPS}/noisy_test.py")
+    (log,) = (path.read_bytes() for path in tmp_path.glob("state/**/noisy_test.log"))
+    assert (log[:5], log[-5:]) == (b"first", b"last\n")
+    assert len(log) < 11 << 20
+    assert (b"[tfbackend left out" in log) == (size > 5 << 20)
+
+
+@pytest.fixture
+def notes(tmp_path, monkeypatch):
+    """The file in which WITH_A_DAEMON names its processes and its folder."""
+    path = write(tmp_path, {"notes": ""}) / "notes"
+    monkeypatch.setenv("NOTES", str(path))
+    yield path
+    for each in survivors(path):
+        each.kill()
+
+
+def survivors(notes):
+    found = []
+    for pid in notes.read_text().split()[:2]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if (each := psutil.Process(int(pid))).status() != psutil.STATUS_ZOMBIE:
+                found.append(each)
+    return found
+
+
+def is_cleaned_up(notes):
+    return not survivors(notes) and not os.path.exists(notes.read_text().split()[2])
+
+
+def test_a_child_in_its_own_session_ends_with_its_test(root, cli, notes):
+    write(root, {f"{OPS}/daemon_test.py": WITH_A_DAEMON})
+    assert "1 passed" in cli("test", f"{OPS}/daemon_test.py")
+    assert is_cleaned_up(notes)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+def test_a_stopped_run_leaves_nothing_behind(root, notes, stop):
+    write(root / "all", {"a_test.py": "exit('Why')", "b_test.py": WITH_A_DAEMON + "time.sleep(600)", "c_test.py": ""})
+    command = [sys.executable, "-m", "tfbackend", "test", "all", "//not:reached", "-Cjobs=1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+        assert "FAILED        all/a_test.py" in run.stdout.readline()
+        wait_until(notes.read_text)
+        run.send_signal(stop)
+        said = run.stdout.read()
+    assert wait_until(lambda: is_cleaned_up(notes), 30)
+    if stop == signal.SIGINT:
+        assert "all/a_test.py failed:\n    Why" in said
+        assert "Test files: 1 failed, 2 interrupted, in" in said
+        assert said.endswith("error: Interrupted.\n")
+        assert run.returncode == 1
+
+
+def test_a_checkout_that_moved_and_left_a_link(root, cli, tmp_path, monkeypatch):
+    root.symlink_to(root.rename(tmp_path / "moved"))
+    monkeypatch.chdir(root)
+    assert "1 passed" in cli("test", f"{OPS}/sum_test.py")
+
+
+def test_the_install_is_found_by_a_noisy_python_beside_a_json_module(root, cli, tmp_path, monkeypatch):
+    write(tmp_path, {"noise/sitecustomize.py": "print('Welcome', end='')"})
+    write(root / OPS, {"json.py": "raise SystemExit('It hides the standard library.')"})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "noise"))
+    monkeypatch.chdir(root / OPS)
+    assert "1 passed" in cli("test", "sum_test.py")
+
+
+def test_only_edits_since_the_build_count_as_changes(tmp_path):
+    root = committed_checkout(tmp_path)
+    write(root, {"tensorflow/core/op.h": "// Built.\n", "tensorflow/core/built.cc": ""})
+    built = Install(sys.executable, str(root), head_commit(root), uncommitted_digests(root), installed_at=0)
+    assert built.changed_files(root, []) == []
+    commit(root, "2025-03-11")
+    assert built.changed_files(root, []) == []
+    write(root, {"tensorflow/core/op.h": "// As built.\n", "tensorflow/core/new.cc": ""})  # The first undoes an edit.
+    (root / "tensorflow/core/built.cc").unlink()
+    assert sorted(built.changed_files(root, [])) == [
+        f"tensorflow/core/{name}" for name in ("built.cc", "new.cc", "op.h")
+    ]
+
+
+@pytest.mark.parametrize("release", sorted(PROJECT.glob("tests/released/*/*.whl")), ids=lambda wheel: wheel.parent.name)
+def test_an_install_by_an_earlier_release(tmp_path, cli, monkeypatch, release):
+    root = committed_checkout(tmp_path / "checkout")
+    python = tools.virtual_environment(tmp_path / "venv")
+    with zipfile.ZipFile(release) as wheel:
+        wheel.extractall(tmp_path / "release")
+    script = "import sys, tfbackend; tfbackend.build_editable(sys.argv[1], {'prebuilt': sys.argv[2]})"
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "release")}
+    tools.run(sys.executable, "-c", script, tmp_path / "out", prebuilt_wheel(tmp_path), cwd=root, env=env)
+    with zipfile.ZipFile(next(tmp_path.glob("out/*.whl"))) as editable:
+        editable.extractall(next(tmp_path.glob("venv/lib/*/site-packages")))
+    write(root, {"sum_test.py": "import tensorflow.python.ops.gen_math_ops"})
+    monkeypatch.chdir(root)
+    assert "warning" not in cli("test", "sum_test.py", f"-Cpython={python}")
+    append(root / "tensorflow/core/op.h", "// Edited.\n")
+    assert "proto files: tensorflow/core/op.h." in cli("test", "sum_test.py", f"-Cpython={python}")
 
 
 def test_labels_and_a_checkout_with_no_install_go_to_bazel(checkout):

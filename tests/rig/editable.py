@@ -32,10 +32,9 @@ GENERATED = {
 REWRITTEN = "from tensorflow.tsl.protobuf import config_pb2\nfrom tensorflow.compiler.xla import data_pb2\n"
 
 
-def prebuilt_wheel(folder, name="tensorflow_cpu", version="2.21.0"):
-    return make_wheel(
-        folder, HAND_WRITTEN | GENERATED | {"tensorflow/python/eager/context.py": REWRITTEN}, name, version
-    )
+def prebuilt_wheel(folder, name="tensorflow_cpu", version="2.21.0", **options):
+    files = HAND_WRITTEN | GENERATED | {"tensorflow/python/eager/context.py": REWRITTEN}
+    return make_wheel(folder, files, name, version, **options)
 
 
 def committed_checkout(folder, day="2025-03-10"):

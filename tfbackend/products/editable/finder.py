@@ -12,26 +12,35 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 SHOWN_MODULES = "_TFBACKEND_SHOWN_MODULES"  # A variable, in which a test's rule asks for hidden modules.
 _SITE = os.path.dirname(os.path.abspath(__file__))
-_LIBRARY_ENDINGS = (b".so", b".dylib", b".dll", b".pyd")
+_LIBRARY_SUFFIXES = (b".so", b".dylib", b".dll", b".pyd")
 
 
 class Finder:
-    """Lays the installed files, which are the compiled and generated ones, over the checkout."""
+    """An import hook that overlays the installed files, the compiled and generated ones, on the checkout."""
 
     def __init__(
-        self, checkout: str, packages: list[str], bare_packages: list[str], hidden: list[str], base: str | None
+        self,
+        *,
+        checkout: str,
+        packages: list[str],
+        bare_packages: list[str],
+        hidden: list[str],
+        base: str | None,
+        built_edits: dict[str, str],
     ) -> None:
         self.checkout = checkout
         self.packages = packages
         self.bare_packages = bare_packages  # Those whose empty __init__.py was left out, for the sake of editors.
         self.hidden = hidden  # Modules of the checkout that would switch something on by being there.
-        self.base = base  # The commit that a prebuilt wheel stands for. `tfbackend test` reads it.
+        # For `tfbackend test`: the commit that the binaries were built from, and the hash of each source edited then.
+        self.base = base
+        self.built_edits = built_edits
 
     def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
         # Going by the folders and not the name serves jedi too, which asks for `b` when it means `a.b`.
         if path is None and name not in self.packages:
             return None
-        if path is not None and all(len(self._both(folder)) == 1 for folder in path):
+        if path is not None and all(len(self._locations(folder)) == 1 for folder in path):
             return None
         if not os.path.isdir(self.checkout):
             raise ImportError(f"{name} is an editable install of {self.checkout}, which is gone. Install it again.")
@@ -39,23 +48,23 @@ class Finder:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         if name in self.bare_packages:  # As a namespace package it would lose to the API's package of the same name.
             bare = ModuleSpec(name, None, is_package=True)
-            bare.submodule_search_locations = self._both(os.path.join(_SITE, *name.split(".")))
+            bare.submodule_search_locations = self._locations(os.path.join(_SITE, *name.split(".")))
             return bare
         spec = PathFinder.find_spec(name, self._overlaid([_SITE] if path is None else path))
         if spec is None or spec.origin is None:
             return spec
         if spec.submodule_search_locations is not None:
             spec.submodule_search_locations = self._overlaid(spec.submodule_search_locations)
-        installed = self._both(spec.origin)[0]
-        if installed != spec.origin and _looks_beside_itself(spec.origin, os.path.dirname(installed)):
+        installed = self._locations(spec.origin)[0]
+        if installed != spec.origin and _needs_installed_siblings(spec.origin, os.path.dirname(installed)):
             # Only __file__ moves. Given another name than the source has, coverage.py goes by the source.
             spec.origin = f"{installed[:-3]}.editable.py"
         return spec
 
     def _overlaid(self, folders: list[str]) -> list[str]:
-        return list(dict.fromkeys(place for folder in folders for place in self._both(folder)))
+        return list(dict.fromkeys(place for folder in folders for place in self._locations(folder)))
 
-    def _both(self, path: str) -> list[str]:
+    def _locations(self, path: str) -> list[str]:
         """A path as installed and as checked out. The environment may well lie inside the checkout."""
         for top in sorted((_SITE, self.checkout), key=len, reverse=True):
             below = str(path)[len(top) :]
@@ -75,7 +84,7 @@ class Aliases:
 
     def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
         top, dot, below = name.partition(".")
-        if top not in self.real_names or not self._is_free(top):
+        if top not in self.real_names or not self._is_unclaimed(top):
             return None
         real = self.real_names[top] + dot + below
         import_module(real)
@@ -88,7 +97,7 @@ class Aliases:
         spec = module.__spec__  # type: ignore[attr-defined]
         sys.modules[spec.name] = sys.modules[spec.loader_state]  # The same module, as a proto must not load twice.
 
-    def _is_free(self, top: str) -> bool:
+    def _is_unclaimed(self, top: str) -> bool:
         """Whether no other package has this name."""
         if top in sys.modules:
             return sys.modules[top].__name__ == self.real_names[top]
@@ -96,13 +105,13 @@ class Aliases:
         return other is None or other.origin is None
 
 
-def _looks_beside_itself(source: str, installed_folder: str) -> bool:
+def _needs_installed_siblings(source: str, installed_folder: str) -> bool:
     """Whether a module may expect libraries or data next to it that are among the installed files."""
     with open(source, "rb") as stream:
         text = stream.read()
     if b"__file__" not in text and b"resource_loader." not in text:
         return False
-    if any(ending + quote in text for ending in _LIBRARY_ENDINGS for quote in (b'"', b"'")):
+    if any(suffix + quote in text for suffix in _LIBRARY_SUFFIXES for quote in (b'"', b"'")):
         return True
     installed = os.listdir(installed_folder) if os.path.isdir(installed_folder) else []
     only_there = set(installed) - set(os.listdir(os.path.dirname(source)))
@@ -110,7 +119,5 @@ def _looks_beside_itself(source: str, installed_folder: str) -> bool:
     return any(quote + stem in text for stem in stems for quote in (b'"', b"'"))
 
 
-def install(
-    checkout: str, packages: list[str], bare: list[str], hidden: list[str], aliases: dict[str, str], base: str | None
-) -> None:
-    sys.meta_path[:0] = [Aliases(aliases), Finder(checkout, packages, bare, hidden, base)]  # type: ignore[list-item]
+def install(finder: Finder, aliases: Aliases) -> None:
+    sys.meta_path[:0] = [aliases, finder]  # type: ignore[list-item]

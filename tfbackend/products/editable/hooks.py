@@ -1,4 +1,4 @@
-"""Editable installs, with the compiled parts from a build or from a prebuilt wheel."""
+"""Implements the PEP 660 hooks, with the compiled parts from a build or from a prebuilt wheel."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from tfbackend.products.editable.prebuilt import check_similarity, is_auto, open
 from tfbackend.products.metadata import prepare_metadata, refuse_other_python
 from tfbackend.products.wheel.build import built_wheel
 from tfbackend.products.wheelfile import Renaming, Wheel, open_wheel
+from tfbackend.tree.git import files_unlike, head_commit
 
 
 def prepare_editable_metadata(job: Job, folder: Path) -> str:
@@ -37,9 +38,12 @@ def make_editable(job: Job, folder: Path) -> Path:
         with open_prebuilt(job.tree, job.settings, job.state, announce=True) as wheel:
             return _over_prebuilt(wheel, job, folder)
     refuse_other_python(job.settings, job.checkout)
+    # Before the build, so that an edit made during it counts as not compiled.
+    base, built_edits = head_commit(job.tree.root), drift.uncommitted_digests(job.tree.root)
     with built_wheel(job) as built, open_wheel(built) as wheel:
         overlay, renaming = compare(wheel, job.tree.root, built_here=True), Renaming(wheel, built.name)
-        write_editable(renaming, overlay, _destination(renaming, folder), {}, base=None)
+        destination = _destination(renaming, folder)
+        write_editable(renaming, overlay, destination, regenerated={}, base=base, built_edits=built_edits)
         _describe(overlay, {}, renaming)
         return folder / built.name
 
@@ -47,15 +51,15 @@ def make_editable(job: Job, folder: Path) -> Path:
 def _over_prebuilt(wheel: Wheel, job: Job, folder: Path) -> Path:
     root, renaming = job.tree.root, _named_for_install(wheel, job)
     base = drift.base_commit(root, wheel.version)
-    changed = drift.changed_since(root, base)
+    changed = files_unlike(root, base) if base else set()
     overlay = compare(wheel, root, built_here=False, touched=changed)
     check_similarity(wheel, overlay)
     regenerated = api.regenerated_api(wheel, overlay, changed)
     new_modules = [name for name in changed if name.endswith(".py") and name.partition("/")[0] in overlay.packages]
-    is_the_wheel_itself = not (overlay.edited or overlay.deleted or new_modules or regenerated)
+    is_unchanged = not (overlay.edited or overlay.deleted or new_modules or regenerated)
     with atomically_named(_destination(renaming, folder)) as editable:
-        write_editable(renaming, overlay, editable, regenerated, base)
-        if not is_the_wheel_itself and not is_skipped(IMPORT, job.settings):
+        write_editable(renaming, overlay, editable, regenerated=regenerated, base=base, built_edits={})
+        if not is_unchanged and not is_skipped(IMPORT, job.settings):
             trial.check_imports(editable, wheel.path.name, overlay, job.settings, job.state)
     _describe(overlay, regenerated, renaming)
     drift.warn_of_compiled(changed)
@@ -67,7 +71,7 @@ def _over_prebuilt(wheel: Wheel, job: Job, folder: Path) -> Path:
 
 
 def _named_for_install(wheel: Wheel, job: Job) -> Renaming:
-    """A wheel that we chose goes by the checkout's name, so that a project can depend on it whichever it is."""
+    """Rename a wheel that we chose after the checkout, so that a project can depend on it whichever it is."""
     name = job.identity.name if is_auto(job.settings) or job.settings.wheel_name else None
     own_name, _, rest = wheel.path.name.partition("-")
     return Renaming(wheel, f"{name or own_name}-{rest}")

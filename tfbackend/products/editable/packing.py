@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tfbackend.products.editable.editors import bare_packages, package_stubs, path_line
+from tfbackend.products.editable.finder import Finder
 from tfbackend.products.editable.overlay import MOVED, SWITCH_MODULES, Overlay
 from tfbackend.products.wheelfile import Renaming, writing_wheel
 
@@ -14,15 +15,21 @@ NOT_LIVE = "not-live.txt"
 
 
 def write_editable(
-    renaming: Renaming, overlay: Overlay, path: Path, regenerated: Mapping[str, bytes | None], base: str | None
+    renaming: Renaming,
+    overlay: Overlay,
+    path: Path,
+    *,
+    regenerated: Mapping[str, bytes | None],
+    base: str | None,
+    built_edits: dict[str, str],
 ) -> None:
-    """It holds every file that is not live, so that pruning a cache cannot break it.
+    """Write the editable wheel. It holds every file that is not live, so that pruning a cache cannot break it.
 
-    `regenerated` files take the place of the wheel's, and None removes one. `base` is a prebuilt wheel's commit.
+    `regenerated` files take the place of the wheel's, and None removes one. `Finder` describes the last two.
     """
     module = FINDER_PREFIX + renaming.path_name.partition("-")[0].lower().replace(".", "_")
     aliases = MOVED if "tensorflow" in overlay.packages else {}
-    finder = Path(__file__).with_name("finder.py").read_text("utf-8")
+    source = Path(__file__).with_name("finder.py").read_text("utf-8")
     listing = [f"{name}\tchanged by the build" for name in overlay.changed_by_the_build]
     listing += [f"{name}\tgenerated" for name in overlay.generated]
     bare = bare_packages(renaming.wheel, overlay)
@@ -30,9 +37,16 @@ def write_editable(
     left_out |= {f"{package.replace('.', '/')}/__init__.py" for package in bare}
     members = renaming.wheel.archive.namelist()
     hidden = [name for name in SWITCH_MODULES if f"{name.replace('.', '/')}.py" not in members]
-    arguments = (str(overlay.checkout), overlay.packages, bare, hidden, aliases, base)
+    finder = Finder(
+        checkout=str(overlay.checkout),
+        packages=overlay.packages,
+        bare_packages=bare,
+        hidden=hidden,
+        base=base,
+        built_edits=built_edits,
+    )
     added = {
-        f"{module}.py": f"{finder}\n\ninstall{arguments!a}\n",
+        f"{module}.py": f"{source}\n\ninstall(Finder(**{vars(finder)!a}), Aliases({aliases!a}))\n",
         f"{module}.pth": f"import {module}\n{path_line(overlay.checkout)}",
         f"{renaming.dist_info}/{NOT_LIVE}": "".join(f"{line}\n" for line in listing),
     }

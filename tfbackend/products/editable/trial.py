@@ -1,8 +1,7 @@
-"""Imports an editable wheel before an installer reports it installed. A checkout may be too far from its wheel."""
+"""Checks that an editable wheel can be imported, since a checkout may be too far from its prebuilt wheel."""
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import tempfile
@@ -26,8 +25,8 @@ from tfbackend.state.venvs import ensure_venv
 
 _TIMEOUT_SECONDS = 600
 _LIST_PACKAGES = """
-import importlib.metadata, json
-print(json.dumps({str(each.metadata["Name"]): each.version for each in importlib.metadata.distributions()}))
+import importlib.metadata
+answer = {str(each.metadata["Name"]): each.version for each in importlib.metadata.distributions()}
 """
 _IMPORT = f"""
 import importlib, runpy, sys
@@ -39,17 +38,17 @@ for package in sys.argv[2:]:
 
 
 def check_imports(editable: Path, prebuilt: str, overlay: Overlay, settings: Settings, state: State) -> None:
-    """`prebuilt` is the name of the wheel that `editable` was made from."""
+    """Import the packages of `editable` in a child process. `prebuilt` names the wheel that it was made from."""
     with open_wheel(editable) as wheel, tempfile.TemporaryDirectory(prefix="tfbackend-") as site:
         python = _python_with(_requirements(wheel), settings, state)
         wheel.archive.extractall(site, [member for member in wheel.members() if "/include/" not in member.filename])
         finder = next(Path(site).glob(f"{FINDER_PREFIX}*.py"))
         command = [str(python), "-c", _IMPORT, str(finder), *overlay.packages]
-        tried = process.capture(command, cwd=Path(site), env=_environment(), timeout=_TIMEOUT_SECONDS)
-    if not tried.ok:
+        result = process.capture(command, cwd=Path(site), env=_environment(), timeout=_TIMEOUT_SECONDS)
+    if not result.ok:
         raise BackendError(
             f"`import {overlay.packages[0]}` would fail with this checkout over {prebuilt}, "
-            f"from which {len(overlay.edited):,} of its Python files differ:\n{tried.tail}",
+            f"from which {len(overlay.edited):,} of its Python files differ:\n{result.tail}",
             "If that is a mistake in a file of yours, mend it. Otherwise the wheel is from too different a commit: "
             'set prebuilt = "auto" or name a nearer one, or build without it. '
             f"(To install anyway: -C skip_checks={IMPORT})",
@@ -62,8 +61,7 @@ def _requirements(wheel: Wheel) -> list[Requirement]:
 
 def _python_with(requirements: Sequence[Requirement], settings: Settings, state: State) -> Path:
     """The installer's interpreter, if an earlier install left it the requirements, or else one of our own."""
-    listed = process.capture([sys.executable, "-c", _LIST_PACKAGES], env=_environment())
-    installed = json.loads(listed.stdout) if listed.ok else {}
+    installed: dict[str, str] = process.ask_python(sys.executable, _LIST_PACKAGES, env=_environment()) or {}
     versions = {canonicalize_name(name): version for name, version in installed.items()}
 
     def is_met(requirement: Requirement) -> bool:

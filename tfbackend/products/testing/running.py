@@ -1,4 +1,4 @@
-"""Runs one test file in a process of its own, in the surroundings that Bazel would give it."""
+"""Runs one test file in a process of its own, with the runfiles and variables that Bazel would give it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend import process
-from tfbackend.files import PRIVATE_FILE, write_if_changed
+from tfbackend import console, process
+from tfbackend.files import PRIVATE_FILE, remove, write_if_changed
 from tfbackend.products.editable.finder import SHOWN_MODULES
 from tfbackend.products.editable.overlay import SWITCH_MODULES
 from tfbackend.products.testing.selection import TestFile
@@ -35,15 +35,18 @@ exec(compile(open(__file__, "rb").read(), __file__, "exec"))
 
 
 class Shard(NamedTuple):
-    place: int
+    number: int  # From 0.
     total: int
 
 
 class Run(NamedTuple):
-    code: int | None  # None if it ran out of time.
+    code: int | None  # None if it timed out.
     log: Path
     report: str  # JUnit XML, if it wrote any.
     seconds: float
+
+    def output(self) -> str:
+        return self.log.read_text("utf-8", "replace")
 
 
 class TestRunner(NamedTuple):
@@ -51,33 +54,39 @@ class TestRunner(NamedTuple):
     root: Path
     logs: Path
     timeout: float
-    stopping: threading.Event
+    cancelled: threading.Event
 
     def run(self, test: TestFile, shard: Shard) -> Run:
-        log = self.logs / f"{test.name.removesuffix('.py')}{f'.{shard.place + 1}' if shard.total > 1 else ''}.log"
+        suffix = f".{shard.number + 1}.log" if shard.total > 1 else ".log"
+        log = self.logs / (test.name.removesuffix(".py") + suffix)
         log.parent.mkdir(parents=True, exist_ok=True)
         log.touch(PRIVATE_FILE)
         started = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="tfb-") as name:  # Short, since tests put sockets in it.
-            scratch = Path(name)
-            command = [*self._start(test, scratch), *_arguments(test), *test.cases]
+        scratch = Path(tempfile.mkdtemp(prefix="tfb-"))  # Short, since tests put sockets in it.
+        try:
             code = process.logged(
-                command,
+                [*self._command(test, scratch), *_arguments(test), *test.cases],
                 log,
                 cwd=self._lay_out_runfiles(scratch / "runfiles"),
                 env=_environment(test, shard, scratch),
+                scratch=scratch,
                 timeout=self.timeout,
-                stopping=self.stopping,
+                cancelled=self.cancelled,
             )
             report = scratch / "report.xml"
-            text = report.read_text("utf-8", "replace") if report.is_file() else ""
-        return Run(code, log, text, time.monotonic() - started)
+            xml = report.read_text("utf-8", "replace") if report.is_file() else ""
+            return Run(code=code, log=log, report=xml, seconds=time.monotonic() - started)
+        finally:
+            try:
+                remove(scratch)
+            except OSError as error:
+                console.warn(f"{test.name} left {scratch} behind ({error.strerror}). Delete it yourself.")
 
-    def _start(self, test: TestFile, scratch: Path) -> list[str]:
-        """The command for a test. Its own name for itself is a script that repeats it, as multi-process tests need."""
-        itself = scratch / Path(test.name).stem
-        command = [self.python, "-c", _START, str(self.root / test.name), str(itself)]
-        write_if_changed(itself, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', mode=0o755)
+    def _command(self, test: TestFile, scratch: Path) -> list[str]:
+        """The command for a test. Its sys.argv[0] is a script that starts it again, as multi-process tests need."""
+        launcher = scratch / Path(test.name).stem
+        command = [self.python, "-c", _START, str(self.root / test.name), str(launcher)]
+        write_if_changed(launcher, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', mode=0o755)
         return command
 
     def _lay_out_runfiles(self, runfiles: Path) -> Path:
@@ -104,7 +113,7 @@ def _arguments(test: TestFile) -> list[str]:
 
 
 def _switch_modules(rule: Rule) -> list[str]:
-    """Those that Bazel would give this test. Macros for GPUs add the one for XLA only to a second target."""
+    """The switch modules that Bazel would give a test. GPU macros add XLA's only to a second target."""
     names = {label.rpartition(":")[2] for label in rule.texts("deps")}
     if rule.kind.startswith("tf_py") and rule.attributes.get("xla_enable_strict_auto_jit") is True:
         names.add("is_xla_test_true")
@@ -126,7 +135,7 @@ def _environment(test: TestFile, shard: Shard, scratch: Path) -> dict[str, str]:
     if test.rule:
         environment[SHOWN_MODULES] = " ".join(_switch_modules(test.rule))
     if shard.total > 1:
-        environment |= {"TEST_TOTAL_SHARDS": str(shard.total), "TEST_SHARD_INDEX": str(shard.place)}
+        environment |= {"TEST_TOTAL_SHARDS": str(shard.total), "TEST_SHARD_INDEX": str(shard.number)}
     if test.rule and isinstance(own := test.rule.attributes.get("env"), dict):
         environment |= {str(name): str(value) for name, value in own.items()}
     # Some tests print their whole environment into the log.

@@ -1,8 +1,10 @@
-"""From the words on the command line to test files and Bazel labels."""
+"""Turns the arguments of `tfbackend test` into test files, and those into `bazel test` commands."""
 
 from __future__ import annotations
 
 import os
+import posixpath
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,23 +13,25 @@ from tfbackend.errors import BackendError, closest_name
 from tfbackend.tree.rules import Rule, rule_that_tests
 
 # TensorFlow's own runs on an ordinary machine leave out the tests with these tags.
-_LEFT_OUT = ("no_oss", "oss_excluded", "manual", "benchmark-test", "v1only", "no_pip", "tpu", "requires-tpu")
+_EXCLUDED_TAGS = ("no_oss", "oss_excluded", "manual", "benchmark-test", "v1only", "no_pip", "tpu", "requires-tpu")
+# The rc narrows a folder to the tests that TensorFlow runs by default. Bazel would do that to a named test too.
+_UNFILTERED = ("--test_size_filters=", "--test_tag_filters=", "--build_tag_filters=")
 
 
 class TestFile(NamedTuple):
     name: str  # Its path from the checkout.
-    cases: tuple[str, ...]  # As `Class` or `Class.test`. None means all.
+    cases: tuple[str, ...]  # As `Class` or `Class.test`. Empty means all.
     rule: Rule | None
     was_named: bool  # And not only found in a folder.
 
     @property
     def exclusion_reason(self) -> str | None:
-        """Why TensorFlow's own runs do not have this test."""
+        """Why TensorFlow's own CI skips this test, if it does."""
         if self.rule and "tpu" in self.rule.kind:
             return "it is for TPUs"
         if self.rule and not _runs_on_a_cpu(self.rule):
             return "it is not for CPUs"
-        tags = [tag for tag in self.rule.texts("tags") if tag in _LEFT_OUT] if self.rule else []
+        tags = [tag for tag in self.rule.texts("tags") if tag in _EXCLUDED_TAGS] if self.rule else []
         return f"it is tagged {tags[0]}" if tags else None
 
 
@@ -44,14 +48,14 @@ class Selection(NamedTuple):
 
 def select(words: Sequence[str], root: Path) -> Selection:
     cases: dict[Path, list[str]] = {}
-    whole: dict[Path, bool] = {}  # Whether each was named itself.
+    whole: dict[Path, bool] = {}  # The files to run in full, and whether each was named.
     folders, labels = [], []
     for word in words:
         if word.removeprefix("-").startswith(("//", "@", ":")):
             labels.append(word)
             continue
         name, *case = word.split("::")
-        path = _existing(name, root)
+        path = _resolve_path(name, root)
         if path.is_dir():
             whole = dict.fromkeys(_tests_in(path), False) | whole
             folders.append(path.relative_to(root).as_posix())
@@ -68,7 +72,7 @@ def select(words: Sequence[str], root: Path) -> Selection:
         )
         for path in sorted({*whole, *cases})
     ]
-    return Selection(files, folders, labels)
+    return Selection(files=files, folders=folders, labels=labels)
 
 
 def _tests_in(folder: Path) -> list[Path]:
@@ -78,13 +82,13 @@ def _tests_in(folder: Path) -> list[Path]:
     return tests
 
 
-def _existing(name: str, root: Path) -> Path:
-    """The file or folder that a path means from here, from the checkout or from its Python package."""
+def _resolve_path(name: str, root: Path) -> Path:
+    """Find a path relative to the current folder, the checkout or its Python package."""
     starts = (Path.cwd(), root, root / "tensorflow/python")
     path = next((start / name for start in starts if os.path.exists(start / name)), None)
     if path is None:
-        beside = (each.name for each in (Path.cwd() / name).parent.glob("*"))
-        similar = closest_name(Path(name).name, beside)
+        siblings = (each.name for each in (Path.cwd() / name).parent.glob("*"))
+        similar = closest_name(Path(name).name, siblings)
         raise BackendError(f"There is no {name}.", f"The nearest is {similar}." if similar else "Check the path.")
     path = path.resolve()
     if path != root and root not in path.parents:
@@ -95,3 +99,41 @@ def _existing(name: str, root: Path) -> Path:
             f"{name} is not Python.", f"Give its label, such as {rule.label if rule else '//package:name'}."
         )
     return path
+
+
+def bazel_arguments(selection: Selection) -> list[list[str]]:
+    """Bazel's arguments for each run. A filter holds for a whole run, so patterns and cases get their own."""
+    files = [test for test in selection.files if test.was_named]
+    excluded = [label for label in selection.labels if label.startswith("-")]
+    labels = [label for label in selection.labels if label not in excluded]
+    patterns = ["//" + posixpath.normpath(f"{folder}/...") for folder in selection.folders]
+    patterns += [label for label in labels if label.endswith(("...", ":all", ":*", ":all-targets"))]
+    named = [*(_label(test) for test in files if not test.cases), *(each for each in labels if each not in patterns)]
+    runs = []
+    if patterns:
+        runs.append(_arguments([*patterns, *excluded], ()))
+    if named:
+        runs.append(_arguments([*named, *excluded], _UNFILTERED))
+    return runs + [_arguments([_label(test)], [*_UNFILTERED, *_cases(test)]) for test in files if test.cases]
+
+
+def command_for(test: TestFile) -> str:
+    label = test.rule.label if test.rule else f"//{posixpath.dirname(test.name)}:all"
+    return shlex.join(["tfbackend", "bazel", "test", label, *_UNFILTERED, *_cases(test)])
+
+
+def _cases(test: TestFile) -> list[str]:
+    return [f"--test_arg={case}" for case in test.cases]
+
+
+def _arguments(labels: Sequence[str], flags: Sequence[str]) -> list[str]:
+    return ["test", "--test_output=errors", *flags, "--", *labels]
+
+
+def _label(test: TestFile) -> str:
+    if test.rule is None:
+        raise BackendError(
+            f"This checkout has no editable install here, and no BUILD file names a test for {test.name}.",
+            "Run `pip install -e . -C prebuilt=auto` in the environment that you test in. Or give a label.",
+        )
+    return test.rule.label

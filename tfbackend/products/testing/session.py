@@ -1,51 +1,61 @@
-"""Runs the selected test files side by side, and reports on them."""
+"""Runs the selected test files in parallel, and prints their results."""
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from pathlib import Path
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from tfbackend import console
+from tfbackend.bazel.features import BazelFeatures
 from tfbackend.building.job import Job
+from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FOLDER, short_hash
+from tfbackend.host.model import Host
+from tfbackend.host.python import running_python
 from tfbackend.host.resources import usable_cores, usable_memory
-from tfbackend.plan.resources import MEGABYTES_PER_JOB
-from tfbackend.products.editable.drift import changed_since, warn_of_compiled
+from tfbackend.plan.model import Facts
+from tfbackend.plan.resources import job_count
+from tfbackend.products.editable.drift import warn_of_compiled
 from tfbackend.products.testing.install import Install
 from tfbackend.products.testing.running import Run, Shard, TestRunner
-from tfbackend.products.testing.selection import TestFile
-from tfbackend.products.testing.verdicts import Result, Verdict, end_of, failed_cases, judge
-from tfbackend.products.testing.with_bazel import command_for
-from tfbackend.settings.kinds import Share
+from tfbackend.products.testing.selection import TestFile, command_for
+from tfbackend.products.testing.verdicts import Result, Verdict, failed_cases, judge
+from tfbackend.settings.model import Settings
+from tfbackend.systems import this_architecture, this_system
 
 _LINES_SHOWN = 30
 _LINES_AROUND_A_CRASH = 10
 
 
 def run_tests(job: Job, install: Install, tests: Sequence[TestFile], timeout: float) -> bool:
-    """Return whether every test that should have run has passed."""
+    """Return whether every test that should have run has passed. The summary is printed after Ctrl-C too."""
     started, root = time.monotonic(), job.tree.root
-    warn_of_compiled(changed_since(root, install.base))
+    with contextlib.suppress(OSError):  # A folder that cannot be read is no reason not to test.
+        warn_of_compiled(install.changed_files(root, skipped=[job.state.root]))
     job.state.create()
     job.state.test_logs.mkdir(PRIVATE_FOLDER, exist_ok=True)
     runner = TestRunner(install.python, root, job.state.test_logs / short_hash(root), timeout, threading.Event())
     results = []
-    for result in _results(runner, tests, _job_count(job)):
-        console.show(f"{result.verdict.value.upper():14}{result.test.name}  ({result.detail})")
-        results.append(result)
-    for result in results:
-        _explain(result)
-    counts = collections.Counter(result.verdict for result in results)
-    summary = ", ".join(f"{counts[verdict]:,} {verdict.value}" for verdict in Verdict if counts[verdict])
-    console.show(f"\nTest files: {summary}, in {console.duration(time.monotonic() - started)}.")
+    try:
+        with contextlib.closing(_results(runner, tests, _parallel_files(job))) as arriving:
+            for result in arriving:
+                results.append(result)
+                console.show(f"{result.verdict.value.upper():14}{result.test.name}  ({result.detail})")
+    finally:
+        for result in results:
+            _explain(result)
+        counts = collections.Counter(result.verdict for result in results)
+        counts[Verdict.INTERRUPTED] = len(tests) - len(results)
+        summary = ", ".join(f"{counts[verdict]:,} {verdict.value}" for verdict in Verdict if counts[verdict])
+        console.show(f"\nTest files: {summary}, in {console.duration(time.monotonic() - started)}.")
     return bool(counts[Verdict.PASSED]) and not counts[Verdict.FAILED] and not counts[Verdict.NEEDS_BUILD]
 
 
-def _results(runner: TestRunner, tests: Sequence[TestFile], jobs: int) -> Iterator[Result]:
+def _results(runner: TestRunner, tests: Sequence[TestFile], jobs: int) -> Generator[Result, None, None]:
     """Each file's result, as soon as it is known."""
     wanted = []
     for test in tests:
@@ -54,21 +64,24 @@ def _results(runner: TestRunner, tests: Sequence[TestFile], jobs: int) -> Iterat
         else:
             wanted.append(test)
     shards = {test.name: _shard_count(test, spare_jobs=jobs // len(wanted)) for test in wanted}
-    runs: dict[str, list[Run]] = collections.defaultdict(list)
+    finished: dict[str, list[Future[Run]]] = collections.defaultdict(list)
     pool = ThreadPoolExecutor(jobs)
     try:
         futures = {
-            pool.submit(runner.run, test, Shard(index, shards[test.name])): test
+            pool.submit(runner.run, test, Shard(number, shards[test.name])): test
             for test in wanted
-            for index in range(shards[test.name])
+            for number in range(shards[test.name])
         }
         for future in as_completed(futures):
             test = futures[future]
-            runs[test.name].append(future.result())
-            if len(runs[test.name]) == shards[test.name]:
-                yield judge(test, runs[test.name], runner.root)
+            finished[test.name].append(future)
+            if len(finished[test.name]) == shards[test.name]:
+                try:
+                    yield judge(test, [each.result() for each in finished[test.name]], runner.root)
+                except (OSError, BackendError) as error:  # The other files still get their verdicts.
+                    yield Result(test, Verdict.FAILED, str(error))
     finally:
-        runner.stopping.set()
+        runner.cancelled.set()
         pool.shutdown(cancel_futures=True)
 
 
@@ -78,24 +91,25 @@ def _shard_count(test: TestFile, spare_jobs: int) -> int:
     return max(1, min(allowed, spare_jobs)) if isinstance(allowed, int) else 1
 
 
-def _job_count(job: Job) -> int:
-    jobs = job.settings.jobs
-    if isinstance(jobs, Share):
-        return jobs.of(usable_cores())
-    return jobs or max(1, min(usable_cores(), usable_memory() // MEGABYTES_PER_JOB))
+def _parallel_files(job: Job) -> int:
+    """The job count of a local build. `job.plan` has one too, but it needs a compiler and may count remote jobs."""
+    settings = Settings(jobs=job.settings.jobs, local_ram_resources=job.settings.local_ram_resources)
+    host = Host(this_system(), this_architecture(), running_python(), cores=usable_cores(), memory=usable_memory())
+    return job_count(Facts(settings, job.tree, host, job.state, BazelFeatures(()), job.recipe, job.today))
 
 
 def _explain(result: Result) -> None:
+    if result.failed_run is None:
+        return
     if result.verdict is Verdict.NEEDS_BUILD:
-        console.show(f"\n{result.test.name} needs a build: {result.detail}.")
-        console.show(f"    {command_for(result.test)}\n    Log: {result.log}")
-    elif result.verdict is Verdict.FAILED and result.log:
-        console.show(f"\n{result.test.name} failed:\n{_decisive_lines(result.log)}\n    Log: {result.log}")
+        console.show(f"\n{result.test.name} needs a build: {result.detail}.\n    {command_for(result.test)}")
+    else:
+        console.show(f"\n{result.test.name} failed:\n{_excerpt(result.failed_run.output())}")
+    console.show(f"    Log: {result.failed_run.log}")
 
 
-def _decisive_lines(log: Path) -> str:
+def _excerpt(output: str) -> str:
     """The first failure that unittest reports, or else the last lines. After a crash those are a C stack."""
-    output = end_of(log)
     before, crashed, after = output.partition("Fatal Python error")
     if crashed:
         output = "\n".join(
@@ -104,5 +118,6 @@ def _decisive_lines(log: Path) -> str:
     first = next(iter(failed_cases(output)), "")
     lines = (first or output).strip().splitlines()
     if len(lines) > _LINES_SHOWN:
-        lines = [*lines[: 1 if first else 0], "...", *lines[-_LINES_SHOWN:]]
+        heading = lines[:1] if first else []
+        lines = [*heading, "...", *lines[-_LINES_SHOWN:]]
     return "\n".join(f"    {line[:300]}" for line in lines)

@@ -1,4 +1,4 @@
-"""What a test file's runs amount to, and whether a failure is only for want of something compiled."""
+"""Decides whether a test file passed, failed, or lacks something that only a build makes."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend.files import read_text
+from tfbackend.process import MAX_LOG_BYTES
 from tfbackend.products.testing.running import Run
 from tfbackend.products.testing.selection import TestFile
 from tfbackend.tree.recipe import build_file
 from tfbackend.tree.rules import package_of, rules_in
 
-_READ_BYTES = 1 << 20
 _MISSING_MODULE = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", re.MULTILINE)
 _MISSING_MEMBER = re.compile(r"^ImportError: cannot import name '(\w+)' from '([\w.]+)'", re.MULTILINE)
-_MISSING_LIBRARY = re.compile(r"([\w.-]+\.so): cannot open shared object file")
-_MISSING_FILE = re.compile(r"No such file or directory: '([^']+)'|([^\s:']+); No such file or directory")
+# Matching only from the start of a word keeps the search linear on a very long one.
+_MISSING_LIBRARY = re.compile(r"(?<![\w.-])([\w.-]+\.so): cannot open shared object file")
+_MISSING_FILE = re.compile(r"No such file or directory: '([^']+)'|(?<![^\s:'])([^\s:']+); No such file or directory")
 _NAME_OF_A_BUILT_MODULE = re.compile(r"gen_(\w+)|(\w+)_pb2(?:_grpc)?|_?(pywrap_\w+)|(\w+?)(?:_py)?_generated")
 
 
@@ -27,55 +27,59 @@ class Verdict(enum.Enum):
     FAILED = "failed"
     NEEDS_BUILD = "needs a build"
     LEFT_OUT = "left out"
+    INTERRUPTED = "interrupted"
 
 
 class Result(NamedTuple):
     test: TestFile
     verdict: Verdict
     detail: str
-    log: Path | None = None  # Of the run that went wrong.
+    failed_run: Run | None = None
 
 
 def judge(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
-    cases = sum(run.report.count("<testcase ") for run in runs)
-    bad = next((run for run in runs if run.code != 0), None)
-    if bad is None and not cases and _forgot_to_run(test, runs, root):
-        if test.rule is None and not test.was_named:
-            return Result(test, Verdict.LEFT_OUT, "it runs no test, and no rule has it as one")
-        return Result(test, Verdict.FAILED, "it ran none of its tests; does it end by calling test.main()?")
-    if bad is None:
-        skipped = sum(len(re.findall(r'<testcase [^>]*result="(?:suppressed|skipped)"', run.report)) for run in runs)
-        counts = f"{cases - skipped:,} of {cases:,} cases ran, " if skipped else f"{cases:,} cases, " if cases else ""
-        return Result(test, Verdict.PASSED, f"{counts}{max(run.seconds for run in runs):.0f} s")
+    """The result of a file, from the runs of all its shards."""
+    failed = next((run for run in runs if run.code != 0), None)
+    if failed is None:
+        return _judge_success(test, runs, root)
     known = f"; TensorFlow's own runs leave it out, as {test.exclusion_reason}" if test.exclusion_reason else ""
-    if bad.code is None:
-        return Result(test, Verdict.FAILED, f"stopped after {bad.seconds:.0f} s; see --timeout{known}", bad.log)
-    output = end_of(bad.log)
-    missed = [_missing_product(report, root) for report in failed_cases(output) or [output]]
-    if all(missed):
-        return Result(test, Verdict.NEEDS_BUILD, f"it uses {missed[0]}, which the wheel lacks", bad.log)
-    detail = _failure(output, sum(len(re.findall("<(?:failure|error) ", run.report)) for run in runs), bad.code)
-    return Result(test, Verdict.FAILED, detail + known, bad.log)
+    if failed.code is None:
+        return Result(test, Verdict.FAILED, f"stopped after {failed.seconds:.0f} s; see --timeout{known}", failed)
+    output = failed.output()
+    missing = [_missing_build_output(report, root) for report in failed_cases(output) or [output]]
+    if all(missing):
+        return Result(test, Verdict.NEEDS_BUILD, f"it uses {missing[0]}, which the wheel lacks", failed)
+    failures = sum(len(re.findall("<(?:failure|error) ", run.report)) for run in runs)
+    return Result(test, Verdict.FAILED, _failure_detail(output, failures, failed.code) + known, failed)
+
+
+def _judge_success(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
+    cases = sum(run.report.count("<testcase ") for run in runs)
+    skipped = sum(len(re.findall(r'<testcase [^>]*result="(?:suppressed|skipped)"', run.report)) for run in runs)
+    duration = f"{max(run.seconds for run in runs):.0f} s"
+    if skipped:
+        return Result(test, Verdict.PASSED, f"{cases - skipped:,} of {cases:,} cases ran, {duration}")
+    if cases:
+        return Result(test, Verdict.PASSED, f"{cases:,} cases, {duration}")
+    defines_cases = test.cases or re.search(rb"^[ \t]+def test", (root / test.name).read_bytes(), re.MULTILINE)
+    if not defines_cases or any(map(_ran_unittest, runs)):
+        return Result(test, Verdict.PASSED, duration)
+    if test.rule is None and not test.was_named:
+        return Result(test, Verdict.LEFT_OUT, "it runs no test, and no rule has it as one")
+    return Result(test, Verdict.FAILED, "it ran none of its tests; does it end by calling test.main()?")
 
 
 def failed_cases(output: str) -> list[str]:
-    """What unittest reports of each case that failed."""
+    """The report that unittest printed for each failed case."""
     return re.findall(r"^={70}\n((?:ERROR|FAIL):.*?)(?=^={70}|^-{70}\nRan |\Z)", output, re.MULTILINE | re.DOTALL)
 
 
-def _forgot_to_run(test: TestFile, runs: Sequence[Run], root: Path) -> bool:
-    """Whether a file that has cases ended without unittest's summary. A plain script needs none."""
-    has_cases = test.cases or re.search(r"^\s+def test", read_text(root / test.name), re.MULTILINE)
-    return bool(has_cases) and not any(re.search(r"^Ran \d+ test", end_of(run.log), re.MULTILINE) for run in runs)
+def _ran_unittest(run: Run) -> bool:
+    """Whether the log has unittest's summary, or may have had it in the part that was left out."""
+    return run.log.stat().st_size > MAX_LOG_BYTES or bool(re.search(r"^Ran \d+ test", run.output(), re.MULTILINE))
 
 
-def end_of(log: Path) -> str:
-    with log.open("rb") as stream:
-        stream.seek(max(0, log.stat().st_size - _READ_BYTES))
-        return stream.read().decode("utf-8", "replace")
-
-
-def _failure(output: str, failures: int, code: int) -> str:
+def _failure_detail(output: str, failures: int, code: int) -> str:
     packages = [name for name in _MISSING_MODULE.findall(output) if not name.startswith("tensorflow.")]
     if packages:
         return f"it imports {packages[-1]}, which is not installed"
@@ -84,7 +88,7 @@ def _failure(output: str, failures: int, code: int) -> str:
     return f"exit code {code}" if code > 0 else f"killed by signal {-code}"
 
 
-def _missing_product(output: str, root: Path) -> str | None:
+def _missing_build_output(output: str, root: Path) -> str | None:
     """The module, library or file that the test missed, if it is one that Bazel makes."""
     modules = _MISSING_MODULE.findall(output) + [f"{module}.{name}" for name, module in _MISSING_MEMBER.findall(output)]
     for module in modules:
@@ -103,7 +107,7 @@ def _missing_product(output: str, root: Path) -> str | None:
 
 
 def _is_generated(root: Path, path: Path) -> bool:
-    """Whether a module is named as macros name theirs, after a source or a rule that exists. A typing slip is not."""
+    """Whether a module is named as macros name theirs, after a source or a rule that exists. A typo is not."""
     named = _NAME_OF_A_BUILT_MODULE.fullmatch(path.name)
     if not named:
         return False
