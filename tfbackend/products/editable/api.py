@@ -1,4 +1,4 @@
-"""TensorFlow's public API, such as `tf.math`, generated again where the checkout's exports may not be the wheel's."""
+"""Regenerates TensorFlow's public API, such as `tf.math`, when the checkout's exports differ from the wheel's."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _MAY_EXPORT = re.compile(r"tensorflow/(?!python/tools/api/)(\w+/)*python/[\w/]+(
 
 
 def regenerated_api(wheel: Wheel, overlay: Overlay, touched: Collection[str]) -> dict[str, bytes | None]:
-    """The API's files that differ from the wheel's, with None for each that is gone. `touched` is what git says."""
+    """The API's files that differ from the wheel's, with None for each that is gone. `touched` is git's diff."""
     packed = set(wheel.archive.namelist())
     if not any(name.startswith(_API) for name in packed):
         return {}
@@ -43,11 +43,12 @@ def regenerated_api(wheel: Wheel, overlay: Overlay, touched: Collection[str]) ->
             "This tree's API generator needs a build, so `tf.*` has the wheel's exports and not the checkout's."
         )
         return {}
-    made = _generate(wheel, overlay, sorted({*_exporters(wheel, packed), *changed} - {*overlay.deleted}))
-    made[_ROOT] = made[f"{_API}v2.py"]
-    gone = {name for name in packed - made.keys() if name.startswith(_API) and name.endswith(".py")}
+    generated = _generate(wheel, overlay, sorted({*_exporters(wheel, packed), *changed} - {*overlay.deleted}))
+    generated[_ROOT] = generated[f"{_API}v2.py"]
+    gone = {name for name in packed - generated.keys() if name.startswith(_API) and name.endswith(".py")}
     files: dict[str, bytes | None] = {name: None for name in gone if wheel.archive.read(name).strip()}
-    return files | {name: text for name, text in made.items() if name not in packed or text != wheel.archive.read(name)}
+    files |= {name: text for name, text in generated.items() if name not in packed or text != wheel.archive.read(name)}
+    return files
 
 
 def _exports_in_either(name: str, wheel: Wheel, overlay: Overlay) -> bool:
@@ -85,9 +86,9 @@ def _is_in_a_rule(root: Path, source: Path) -> bool:
 
 def _has_new_template(wheel: Wheel, checkout: Path) -> bool:
     packed = wheel.archive.namelist()
-    for template, made in _TEMPLATES.items():
+    for template, generated in _TEMPLATES.items():
         parts = re.split(r"# [\w ]+PLACEHOLDER", read_text(checkout / "tensorflow" / f"{template}.__init__.py"))
-        if made in packed and not all(part.encode() in wheel.archive.read(made) for part in parts):
+        if generated in packed and not all(part.encode() in wheel.archive.read(generated) for part in parts):
             return True
     return False
 
@@ -106,17 +107,18 @@ def _generate(wheel: Wheel, overlay: Overlay, names: list[str]) -> dict[str, byt
     if (overlay.checkout / _GENERATOR / "docstrings.py").is_file():
         names = [*names, f"{_GENERATOR}/docstrings.py"]
     with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
-        made, request = Path(scratch, "made"), Path(scratch, "request.json")
-        made.mkdir()
+        generated, request = Path(scratch, "generated"), Path(scratch, "request.json")
+        generated.mkdir()
         sources = {name: str(overlay.checkout / name) for name in names if name not in from_wheel}
         # Named as Bazel would name them, they come first, so a hand-written export of the same name wins.
         sources |= {
             f"bazel-out/{name}": wheel.archive.extract(name, scratch) for name in from_wheel.intersection(names)
         }
-        request.write_text(json.dumps({"checkout": str(overlay.checkout), "sources": sources, "folder": str(made)}))
+        arguments = {"checkout": str(overlay.checkout), "sources": sources, "folder": str(generated)}
+        request.write_text(json.dumps(arguments))
         process.require(
             [sys.executable, "-I", "-S", "-B", "-X", "utf8", Path(__file__).with_name("api_generator.py"), request],
             "The tree's API generator failed.",
-            "Mend the file that it names, and install again.",
+            "Fix the file that it names, and install again.",
         )
-        return {path.relative_to(made).as_posix(): path.read_bytes() for path in made.rglob("*.py")}
+        return {path.relative_to(generated).as_posix(): path.read_bytes() for path in generated.rglob("*.py")}

@@ -7,7 +7,6 @@ import json
 import os
 import sys
 import types
-from typing import Any
 from unittest import mock
 
 _PACKAGE = "tensorflow.python.tools.api.generator2"
@@ -21,7 +20,7 @@ class _AnyFile:
 
 
 def main(checkout: str, sources: dict[str, str], folder: str) -> None:
-    """`sources` has the file to read for each path in the wheel. The API is written to `folder`."""
+    """Write the API to `folder`. `sources` has the file to read for each path in the wheel."""
     extractor, generator, exported_api = _import_from(checkout)
     exports = exported_api.ExportedApi()
     parser = extractor.Parser(exports, "tensorflow.python.util.tf_export.tf_export", "tf")
@@ -51,8 +50,8 @@ def main(checkout: str, sources: dict[str, str], folder: str) -> None:
     )
 
 
-def _import_from(checkout: str) -> list[Any]:
-    """The tree's three modules. TensorFlow itself is not imported, nor absl, which they use only for flags and logs."""
+def _import_from(checkout: str) -> list[types.ModuleType]:
+    """Import the generator's modules without TensorFlow, and without absl, which they use for flags and logs."""
     parts = _PACKAGE.split(".")
     for depth in range(1, len(parts) + 1):
         package = sys.modules[".".join(parts[:depth])] = types.ModuleType(".".join(parts[:depth]))

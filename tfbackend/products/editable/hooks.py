@@ -86,7 +86,7 @@ def _destination(renaming: Renaming, folder: Path) -> Path:
 def _describe(overlay: Overlay, regenerated: Mapping[str, object], renaming: Renaming) -> None:
     lines = [f"{len(overlay.live):,} Python files are live from {overlay.checkout}."]
     if overlay.edited:
-        lines.append(f"Unlike the wheel's, and live: {console.short_list(overlay.edited)}.")
+        lines.append(f"Different from the wheel's, and live: {console.short_list(overlay.edited)}.")
     if regenerated:
         lines.append("The public API was generated again from the checkout.")
     if overlay.changed_by_the_build:

@@ -1,14 +1,20 @@
-"""Writes an editable wheel (PEP 660): a wheel's files, with a finder in place of those that are live."""
+"""Writes an editable wheel (PEP 660): a wheel's files, with a finder in place of those that are live.
+
+Type checkers run no finder. For them the checkout goes on sys.path, and some __init__.py files are left out or given
+stubs: pyright joins the two halves of a package only if each has a folder with no __init__.py on the way to it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import ast
+import contextlib
+import posixpath
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tfbackend.products.editable.editors import bare_packages, package_stubs, path_line
 from tfbackend.products.editable.finder import Finder
 from tfbackend.products.editable.overlay import MOVED, SWITCH_MODULES, Overlay
-from tfbackend.products.wheelfile import Renaming, writing_wheel
+from tfbackend.products.wheelfile import Renaming, Wheel, writing_wheel
 
 FINDER_PREFIX = "_tfbackend_editable_"
 NOT_LIVE = "not-live.txt"
@@ -32,7 +38,7 @@ def write_editable(
     source = Path(__file__).with_name("finder.py").read_text("utf-8")
     listing = [f"{name}\tchanged by the build" for name in overlay.changed_by_the_build]
     listing += [f"{name}\tgenerated" for name in overlay.generated]
-    bare = bare_packages(renaming.wheel, overlay)
+    bare = _bare_packages(renaming.wheel, overlay)
     left_out = {*overlay.live, *overlay.deleted, *regenerated}
     left_out |= {f"{package.replace('.', '/')}/__init__.py" for package in bare}
     members = renaming.wheel.archive.namelist()
@@ -47,10 +53,10 @@ def write_editable(
     )
     added = {
         f"{module}.py": f"{source}\n\ninstall(Finder(**{vars(finder)!a}), Aliases({aliases!a}))\n",
-        f"{module}.pth": f"import {module}\n{path_line(overlay.checkout)}",
+        f"{module}.pth": f"import {module}\n{_path_line(overlay.checkout)}",
         f"{renaming.dist_info}/{NOT_LIVE}": "".join(f"{line}\n" for line in listing),
     }
-    added |= {name: text for name, text in package_stubs(overlay, members).items() if name not in members}
+    added |= {name: text for name, text in _package_stubs(overlay, members).items() if name not in members}
     # Uncompressed, since the installer unpacks it at once.
     with writing_wheel(path, renaming.dist_info, compressed=False) as editable:
         editable.copy_all(renaming, left_out)
@@ -59,3 +65,48 @@ def write_editable(
                 editable.add(name, content)
         for name, text in added.items():
             editable.add(name, text.encode())
+
+
+def _path_line(checkout: Path) -> str:
+    """The line of a .pth file that puts the checkout last on sys.path.
+
+    A plain path has to be in the locale's encoding, so any other is added by code.
+    """
+    plain = f"{checkout}\n"
+    is_plain = plain.isascii() and plain.count("\n") == 1
+    return plain if is_plain else f"import sys; sys.path.append({str(checkout)!a})\n"
+
+
+def _bare_packages(wheel: Wheel, overlay: Overlay) -> list[str]:
+    """The packages such as `tensorflow.core`, whose __init__.py is only an empty one that the packing step added."""
+    names = [name for name in overlay.generated if name.count("/") == 2 and name.endswith("/__init__.py")]
+    folders = [posixpath.dirname(name) for name in names if not wheel.archive.getinfo(name).file_size]
+    return [folder.replace("/", ".") for folder in folders if (overlay.checkout / folder).is_dir()]
+
+
+def _package_stubs(overlay: Overlay, members: Iterable[str]) -> dict[str, str]:
+    """A stub that names the checkout's modules, for each deeper package with an __init__.py and installed files."""
+    live = set(overlay.live)
+    installed = {parent.as_posix() for name in members if name not in live for parent in Path(name).parents}
+    stubs = {}
+    for name in live:
+        folder, file = posixpath.split(name)
+        is_deep_package = file == "__init__.py" and folder.count("/") > 1
+        if is_deep_package and folder in installed and _defines_nothing(overlay.checkout / name):
+            paths = (overlay.checkout / folder).glob("*.py")
+            modules = sorted(path.stem for path in paths if _is_public_module(path.stem))
+            imports = "".join(f"import {folder.replace('/', '.')}.{module} as {module}\n" for module in modules)
+            stubs[f"{name}i"] = f"{imports}\n__all__ = {modules!r}\n"
+    return stubs
+
+
+def _is_public_module(name: str) -> bool:
+    return name.isidentifier() and name != "__init__" and not name.endswith("_test")
+
+
+def _defines_nothing(path: Path) -> bool:
+    """Whether a stub in its place would hide no public name."""
+    with contextlib.suppress(SyntaxError, ValueError):
+        statements = [each for each in ast.parse(path.read_bytes()).body if not isinstance(each, ast.Expr)]
+        return all(isinstance(each, ast.Assign) and ast.unparse(each).startswith("_") for each in statements)
+    return False

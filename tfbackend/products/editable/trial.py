@@ -49,7 +49,7 @@ def check_imports(editable: Path, prebuilt: str, overlay: Overlay, settings: Set
         raise BackendError(
             f"`import {overlay.packages[0]}` would fail with this checkout over {prebuilt}, "
             f"from which {len(overlay.edited):,} of its Python files differ:\n{result.tail}",
-            "If that is a mistake in a file of yours, mend it. Otherwise the wheel is from too different a commit: "
+            "If that is a mistake in a file of yours, fix it. Otherwise the wheel is from too different a commit: "
             'set prebuilt = "auto" or name a nearer one, or build without it. '
             f"(To install anyway: -C skip_checks={IMPORT})",
         )

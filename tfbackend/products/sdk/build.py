@@ -1,4 +1,4 @@
-"""The C and C++ libraries, from a build or from a wheel."""
+"""Makes an SDK from Bazel's outputs or from a wheel."""
 
 from __future__ import annotations
 

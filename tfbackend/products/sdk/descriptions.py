@@ -1,4 +1,4 @@
-"""The CMake package and the pkg-config file of an SDK. Each finds the prefix from its own place, so it can move."""
+"""Writes the text of an SDK's CMake package and pkg-config file. Both use relative paths, so the SDK can move."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tfbackend.errors import BackendError
 from tfbackend.versions import dotted, numbers
 
 _LINK_ORDER = ("tensorflow_cc", "tensorflow", "tensorflow_framework")
-_NOT_TEXT = {
+_SPECIAL_CHARACTERS = {
     ":": "ends a folder in a search path",
     ",": "ends an option for the linker",
     ";": "ends an item in a CMake list",
@@ -57,22 +57,21 @@ def check_prefix(prefix: Path) -> None:
     """Refuse a prefix that the tools which read these files would not take as one path."""
     path = Path(os.path.abspath(prefix))
     for character in path.as_posix().removeprefix(path.drive):
-        if character in _NOT_TEXT:
-            raise BackendError(
-                f"The prefix {path} holds {character!r}, which {_NOT_TEXT[character]}.", "Choose another folder."
-            )
+        if meaning := _SPECIAL_CHARACTERS.get(character):
+            raise BackendError(f"The prefix {path} holds {character!r}, which {meaning}.", "Choose another folder.")
 
 
-def linked_libraries(places: Iterable[str]) -> list[str]:
+def linked_libraries(names: Iterable[str]) -> list[str]:
     """One file for each of TensorFlow's libraries, in the order in which they are linked."""
-    found = {_short_name(place): place for place in sorted(places, key=len) if place.startswith("lib/")}
+    found = {_short_name(name): name for name in sorted(names, key=len) if name.startswith("lib/")}
     return [found[name] for name in _LINK_ORDER if name in found]
 
 
-def describe(libraries: list[str], version: str, new_abi: bool) -> dict[str, str]:
+def package_files(libraries: list[str], version: str, *, new_abi: bool) -> dict[str, str]:
+    """The text of each CMake and pkg-config file, by its path below the prefix."""
     definitions = ["EIGEN_MAX_ALIGN_BYTES=64"]
-    flags = [f"-l{_short_name(place)}" for place in libraries]
-    files = [f"${{TensorFlow_PREFIX}}/{place}" for place in libraries]
+    flags = [f"-l{_short_name(name)}" for name in libraries]
+    files = [f"${{TensorFlow_PREFIX}}/{name}" for name in libraries]
     if ".so" in libraries[0]:
         definitions.append(f"_GLIBCXX_USE_CXX11_ABI={int(new_abi)}")
         # Sessions and kernels register themselves on load, so a library matters even if no symbol of it is used.
@@ -85,8 +84,7 @@ def describe(libraries: list[str], version: str, new_abi: bool) -> dict[str, str
     release = dotted(numbers(version))
     return {
         "lib/cmake/TensorFlow/TensorFlowConfig.cmake": _CMAKE.format(
-            definitions=";".join(definitions),
-            libraries=";".join(files),
+            definitions=";".join(definitions), libraries=";".join(files)
         ),
         "lib/cmake/TensorFlow/TensorFlowConfigVersion.cmake": _CMAKE_VERSION.format(version=release),
         "lib/pkgconfig/tensorflow.pc": _PKG_CONFIG.format(
@@ -95,5 +93,5 @@ def describe(libraries: list[str], version: str, new_abi: bool) -> dict[str, str
     }
 
 
-def _short_name(place: str) -> str:
-    return re.sub(r"^lib|\..*", "", posixpath.basename(place))
+def _short_name(name: str) -> str:
+    return re.sub(r"^lib|\..*", "", posixpath.basename(name))

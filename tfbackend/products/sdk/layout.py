@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import posixpath
 import re
 import shutil
@@ -30,50 +31,54 @@ def wheel_sources(wheel: Wheel) -> Sources:
         top, _, below = member.filename.partition("/")
         name = posixpath.basename(below)
         if below.startswith("include/"):
-            place = below
+            destination = below
         elif top.endswith(".libs") or (top.startswith("_solib_") and not name.startswith("libiomp")):
-            place = member.filename  # The libraries look for these in a folder beside their own.
+            destination = member.filename  # The libraries look for these in a folder beside their own.
         elif _LIBRARY.fullmatch(name) and (below == name or name.startswith("libiomp") or "tensorflow_cc." in name):
-            place = _library_place(name)
+            destination = _library_destination(name)
         else:
             continue
-        sources[place] = functools.partial(wheel.archive.open, member)
+        sources[destination] = functools.partial(wheel.archive.open, member)
     return sources
 
 
 def built_sources(outputs: Iterable[Output]) -> Sources:
-    sources = {}
+    files: dict[str, Path] = {}
     for output in outputs:
-        folder = output.path.is_dir()
-        for path in (Path(path) for path, _ in entries_below(output.path)) if folder else [output.path]:
-            name = f"/{output.name}/{path.relative_to(output.path).as_posix()}" if folder else f"/{output.name}"
-            if "/include/" in name:
-                sources[f"include/{name.partition('/include/')[2]}"] = functools.partial(_open, path)
-            elif _LIBRARY.fullmatch(path.name) and path.stat().st_size:
-                sources[_library_place(path.name)] = functools.partial(_open, path)
+        if output.path.is_dir():
+            below = (Path(path) for path, _ in entries_below(output.path))
+            files |= {f"/{output.name}/{path.relative_to(output.path).as_posix()}": path for path in below}
+        else:
+            files[f"/{output.name}"] = output.path
+    sources = {}
+    for name, path in files.items():
+        if "/include/" in name:
+            sources[f"include/{name.partition('/include/')[2]}"] = functools.partial(io.FileIO, path)
+        elif _LIBRARY.fullmatch(path.name) and path.stat().st_size:
+            sources[_library_destination(path.name)] = functools.partial(io.FileIO, path)
     return sources
 
 
 def write_sdk(sources: Sources, version: str, prefix: Path) -> None:
     libraries = descriptions.linked_libraries(sources)
-    if not libraries or not any(place.startswith("include/") for place in sources):
+    if not libraries or not any(destination.startswith("include/") for destination in sources):
         raise BackendError(
             "There are no TensorFlow headers and libraries to lay out.",
             "Use a wheel that holds include/ and libtensorflow_cc, as official ones do from 2.12.",
         )
     check_destination(prefix)
-    texts = descriptions.describe(libraries, version, _uses_new_abi(sources, libraries))
+    texts = descriptions.package_files(libraries, version, new_abi=_uses_new_abi(sources, libraries))
     with ManagedFiles(prefix, MANIFEST).replaced() as staging:
-        for place, source in sources.items():
-            (staging / place).parent.mkdir(parents=True, exist_ok=True)
-            with source() as stream, (staging / place).open("wb") as target:
+        for destination, source in sources.items():
+            (staging / destination).parent.mkdir(parents=True, exist_ok=True)
+            with source() as stream, (staging / destination).open("wb") as target:
                 shutil.copyfileobj(stream, target, 1 << 20)
-            if not place.startswith("include/"):
-                (staging / place).chmod(0o755)
-        for place, target_name in _links(sources).items():
-            (staging / place).symlink_to(target_name)
-        for place, text in texts.items():
-            write_if_changed(staging / place, text)
+            if not destination.startswith("include/"):
+                (staging / destination).chmod(0o755)
+        for destination, target_name in _links(sources).items():
+            (staging / destination).symlink_to(target_name)
+        for destination, text in texts.items():
+            write_if_changed(staging / destination, text)
 
 
 def check_destination(prefix: Path) -> None:
@@ -83,11 +88,7 @@ def check_destination(prefix: Path) -> None:
     ManagedFiles(prefix, MANIFEST).names()
 
 
-def _open(path: Path) -> IO[bytes]:
-    return path.open("rb")
-
-
-def _library_place(name: str) -> str:
+def _library_destination(name: str) -> str:
     return f"bin/{name}" if name.endswith(".dll") else f"lib/{name}"
 
 
@@ -99,11 +100,11 @@ def _links(sources: Sources) -> dict[str, str]:
         links |= dict.fromkeys(
             (f"{stem}{before}{after}", f"{stem}{before}.{major}{after}"), posixpath.basename(found[0])
         )
-    return {place: target for place, target in links.items() if place not in sources}
+    return {destination: target for destination, target in links.items() if destination not in sources}
 
 
 def _uses_new_abi(sources: Sources, libraries: list[str]) -> bool:
-    """libstdc++'s C++11 strings leave their mark in the symbol names, which lie near the start of the file."""
+    """Whether the libraries use libstdc++'s C++11 strings, which show in the symbol names."""
     with sources[libraries[-1]]() as stream:
         previous = b""
         while block := stream.read(1 << 20):

@@ -1,4 +1,4 @@
-"""The targets that make the C and C++ libraries."""
+"""Chooses the Bazel targets and flags that build the C and C++ libraries."""
 
 from __future__ import annotations
 
