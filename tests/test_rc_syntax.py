@@ -51,3 +51,9 @@ def test_endless_rc_files_are_refused(tmp_path, files, message):
     write(tmp_path, files)
     with pytest.raises(BackendError, match=message):
         rc_syntax.expand(rc_syntax.read(tmp_path / "a", tmp_path, tmp_path / "ours"))
+
+
+def test_always_comes_before_common_and_build_wherever_it_stands():
+    lines = rc_syntax.parse("build --c --config=x\ncommon --b\nalways --a\nbuild:x --e\nalways:x --d\nalways:y --f")
+    assert rc_syntax.expand(lines) == ["--a", "--b", "--c", "--config=x", "--d", "--e"]
+    assert rc_syntax.configs(lines) == {"x", "y"}

@@ -13,6 +13,8 @@ from typing import NamedTuple, TypeVar
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
 
+# The rc commands whose lines reach `bazel build`, in the order that Bazel applies them.
+BUILD_SCOPES = ("always", "common", "build")
 MAX_NESTING = 32
 MAX_ENTRIES = 50_000
 
@@ -127,7 +129,7 @@ def _takes_as_value(word: str, following: str) -> bool:
 
 def configs(lines: Iterable[Line]) -> frozenset[str]:
     scopes = (line.scope.partition(":") for line in lines)
-    return frozenset(name for command, _, name in scopes if name and command in ("build", "common"))
+    return frozenset(name for command, _, name in scopes if name and command in BUILD_SCOPES)
 
 
 def expand(lines: Sequence[Line], system: str = "", config: str = "") -> list[str]:
@@ -143,10 +145,11 @@ def expand(lines: Sequence[Line], system: str = "", config: str = "") -> list[st
                 "Mend its definition in the rc files.",
             )
         suffix = f":{name}" if name else ""
-        for flag in by_scope.get(f"common{suffix}", []) + by_scope.get(f"build{suffix}", []):
-            yield flag
-            if inner := _config_named_by(flag, system):
-                yield from walk(inner, (*parents, name))
+        for scope in BUILD_SCOPES:
+            for flag in by_scope.get(scope + suffix, []):
+                yield flag
+                if inner := _config_named_by(flag, system):
+                    yield from walk(inner, (*parents, name))
 
     return _bounded(walk(config, ()))
 

@@ -342,3 +342,12 @@ def test_bazel_before_4_is_started_in_the_actions_own_environment(tree):
     plan = plan_for(tree("2.4"), environ={"PATH": "/tmp/build-env/bin", "LD_LIBRARY_PATH": "/mine"})
     assert plan.environment == {"PATH": variables(plan)["PATH"]}
     assert "--incompatible_strict_action_env" not in plan.options.flags
+
+
+@pytest.mark.parametrize("scope", ["always", "common", "build"])
+def test_every_rc_command_that_reaches_a_build_is_read(tree, scope):
+    root = tree(extra={".bazelrc.user": f"{scope} --copt=-march=native --repo_env=HERMETIC_CUDA_VERSION=12.5.1"})
+    assert "-DTFBACKEND_CPU=" in plan_for(root).rc_text
+    assert plan_for(root, cuda="true", compute_capabilities="12.0").toolchain.cuda_version == (12, 5, 1)
+    with pytest.raises(BackendError, match="not portable"):
+        plan_for(root, repair="true")

@@ -161,3 +161,9 @@ def test_what_cannot_be_carried_over_is_named(tree, cli):
     said = cli("init")
     assert "Left in the backup, with no effect: build:linux --copt=-g1" in said
     assert "'maybe' of `cuda`, which should be true or false" in said
+
+
+def test_flags_are_imported_in_the_order_that_bazel_applies_them(tree, cli):
+    root = tree(extra={".tf_configure.bazelrc": "build --copt=-O3\ncommon --copt=-O2\nalways --copt=-O1\n"})
+    cli("init")
+    assert read_pyproject(root)["tool"]["tfbuild"] == {"bazel_flags": ["--copt=-O1", "--copt=-O2", "--copt=-O3"]}

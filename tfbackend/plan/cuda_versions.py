@@ -6,6 +6,7 @@ from tfbackend.errors import BackendError
 from tfbackend.plan import cuda_tables
 from tfbackend.plan.model import Facts
 from tfbackend.plan.options import EffectiveOptions
+from tfbackend.rc_syntax import BUILD_SCOPES
 from tfbackend.settings import kinds
 from tfbackend.settings.kinds import Capability
 from tfbackend.tree.releases import tested_configuration
@@ -124,6 +125,6 @@ def _tested_version(facts: Facts) -> Numbers:
 def _user_chose_version(facts: Facts) -> bool:
     """Whether a config, a flag or an rc file of the user's names a version, if only the tree's default."""
     trees_own = EffectiveOptions.of_config(facts.tree, "cuda").variables
-    always = [word for line in facts.tree.rc if line.scope in ("build", "common") for word in line.words]
-    is_pinned = any(f"{_VERSION}=" in flag for flag in (*always, *facts.settings.bazel_flags))
+    in_rc = [word for line in facts.tree.rc if line.scope in BUILD_SCOPES for word in line.words]
+    is_pinned = any(f"{_VERSION}=" in flag for flag in (*in_rc, *facts.settings.bazel_flags))
     return is_pinned or cuda_variables(facts).get(_VERSION) != trees_own.get(_VERSION)

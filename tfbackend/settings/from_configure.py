@@ -45,9 +45,10 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
     lines = rc_syntax.parse(rc_text)
 
     def flags_of(*scopes: str) -> list[str]:
-        return [flag for line in lines if line.scope in scopes for flag in rc_syntax.flags(line.words)]
+        in_order = [line for scope in scopes for line in lines if line.scope == scope]
+        return [flag for line in in_order for flag in rc_syntax.flags(line.words)]
 
-    variables, other_flags = _as_variables(flags_of("common", "build"))
+    variables, other_flags = _as_variables(flags_of(*rc_syntax.BUILD_SCOPES))
     for_cuda, _ = _as_variables(flags_of("build:cuda"))
     variables = for_cuda | variables
     settings: dict[str, object] = {}
@@ -77,7 +78,7 @@ def _typed(answer: configure_variables.Answer) -> object:
 def _not_imported(line: rc_syntax.Line, opt_flags: list[str]) -> list[str]:
     """The flags of a line that neither the settings nor every plan account for."""
     flags = list(rc_syntax.flags(line.words))
-    if line.scope in ("common", "build", "startup"):
+    if line.scope in (*rc_syntax.BUILD_SCOPES, "startup"):
         return []
     if line.scope == "build:cuda":
         return _as_variables(flags)[1]
