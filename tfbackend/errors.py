@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 _MOST_OFFERED = 40
 
@@ -17,13 +18,31 @@ class BackendError(Exception):
         self.cure = cure
 
 
+class _ErrorGroup(BackendError):
+    def __init__(self, messages: list[str]) -> None:
+        super().__init__("\n- ".join([f"{len(messages)} things need mending:", *messages]))
+        self.messages = messages
+
+
+@contextlib.contextmanager
+def collecting(errors: list[BackendError]) -> Iterator[None]:
+    """Add an error in the block to `errors` and carry on, for `raise_all` to report."""
+    try:
+        yield
+    except BackendError as error:
+        errors.append(error)
+
+
 def raise_all(problems: Iterable[object]) -> None:
     """Report every mistake at once, so that mending them takes one round."""
-    texts = list(dict.fromkeys(map(str, problems)))
-    if len(texts) > 1:
-        raise BackendError("\n- ".join([f"{len(texts)} things need mending:", *texts]))
-    if texts:
-        raise BackendError(texts[0])
+    messages: list[str] = []
+    for problem in problems:
+        messages += problem.messages if isinstance(problem, _ErrorGroup) else [str(problem)]
+    messages = list(dict.fromkeys(messages))
+    if len(messages) > 1:
+        raise _ErrorGroup(messages)
+    if messages:
+        raise BackendError(messages[0])
 
 
 def closest_name(name: str, known: Iterable[str]) -> str | None:

@@ -1,5 +1,7 @@
 """Releases, names, Python, compilers and resources."""
 
+import itertools
+
 import pytest
 
 from rig import append, write
@@ -52,7 +54,7 @@ def test_bazelrc_user_has_the_last_word(tree):
     [
         ("2.21", {"version_suffix": "my build"}, "not valid"),
         ("2.21", {"version_suffix": "+AVX"}, r"writes it as '2.21.0\+avx'"),
-        ("2.21", {"wheel_type": "snapshot", "version_suffix": "+x"}, "no place for it"),
+        ("2.21", {"wheel_type": "snapshot", "version_suffix": "+x"}, "no place for `version_suffix`"),
         ("2.15", {"wheel_type": "nightly"}, "from setup.py alone"),
         ("master", {"mkl": "true"}, "TF_ENABLE_ONEDNN_OPTS"),
         ("2.21", {"v1": "true"}, "tf.compat.v1"),
@@ -66,6 +68,33 @@ def test_bazelrc_user_has_the_last_word(tree):
 def test_what_cannot_work_is_refused(tree, era, given, message):
     with pytest.raises(BackendError, match=message):
         plan_for(tree(era), **given)
+
+
+MISTAKES = [
+    ({"version_suffix": "my build"}, ["not valid"]),
+    ({"compiler": "gcc"}, ["is not installed"]),
+    ({"rocm": "true", "tpu": "true"}, ["one accelerator"]),
+    ({"v1": "true"}, ["tf.compat.v1"]),
+    ({"env": "CC TEST_TMPDIR"}, ["names CC", "names TEST_TMPDIR"]),
+    ({"opt": "true", "repair": "true"}, ["not portable"]),
+]
+
+
+@pytest.mark.parametrize("count", [2, len(MISTAKES)])
+def test_no_mistake_hides_another(tree, count):
+    root, without_gcc = tree(), LINUX._replace(compilers=(clang(17),))
+    for mistakes in itertools.combinations(MISTAKES, count):
+        given = {name: value for settings, _ in mistakes for name, value in settings.items()}
+        expected = [message for _, messages in mistakes for message in messages]
+        with pytest.raises(BackendError, match=f"^{len(expected)} things") as raised:
+            plan_for(root, without_gcc, **given)
+        assert [message for message in expected if message not in str(raised.value)] == []
+
+
+def test_every_version_setting_that_would_be_ignored_is_named(tree):
+    for era in ("2.15", "2.21"):
+        with pytest.raises(BackendError, match="`git_hash` or `version_suffix`"):
+            plan_for(tree(era), wheel_type="nightly", git_hash="abc", version_suffix="rc1")
 
 
 def test_opt_is_defined_always_and_enabled_on_request(tree):

@@ -86,19 +86,21 @@ def _with_defaults(given: Mapping[str, str], settings: Settings, tree: Tree, tod
         return values
     if tree.version and not tree.features.typed_versions:
         raise BackendError(
-            f"`{versioning[0]}` is set, but this tree takes its version, {tree.version}, from setup.py alone.",
+            f"This tree takes its version, {tree.version}, from setup.py alone, and not from {_listed(versioning)}.",
             'For an ending such as +avx2, use label = "avx2". Otherwise edit _VERSION in that file.',
         )
     wheel_type = values.setdefault("wheel_type", "custom")
-    for name in versioning:
-        if name != "wheel_type" and name not in _USED_BY_TYPE[wheel_type]:
-            raise BackendError(
-                f"`{name}` is set, but a {wheel_type} version has no place for it.",
-                'Remove it, or set wheel_type = "custom".',
-            )
+    if unused := [name for name in versioning if name not in ("wheel_type", *_USED_BY_TYPE[wheel_type])]:
+        raise BackendError(
+            f"A {wheel_type} version has no place for {_listed(unused)}.", 'Remove that, or set wheel_type = "custom".'
+        )
     if wheel_type == "nightly":
         values.setdefault("build_date", today)
     return values
+
+
+def _listed(settings: list[str]) -> str:
+    return " or ".join(f"`{name}`" for name in settings)
 
 
 def _ending(variables: Mapping[str, str]) -> str:

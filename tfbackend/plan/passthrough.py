@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 
-from tfbackend.errors import BackendError
+from tfbackend.errors import BackendError, raise_all
 from tfbackend.host.shell import without_frontends_folders
 from tfbackend.plan.options import Option
 from tfbackend.secrets import is_secret_variable
@@ -28,17 +28,20 @@ _NEVER_THE_SAME = re.compile(
 def passthrough_variables(settings: Settings, environ: Mapping[str, str], separator: str) -> dict[str, str]:
     """Each variable that `env` sets, or names and finds exported. `separator` is that of a search path."""
     passed = {}
+    mistakes: list[BackendError] = []
     for item in settings.env:
         name, equals, value = item.partition("=")
-        if "*" not in name:
-            _refuse_if_planned(name)
-        if equals:
+        if "*" not in name and _is_planned(name):
+            mistakes.append(_planned_error(name))
+        elif equals:
             passed[name] = value
-            continue
-        for found in _matching(name, environ):
-            value = without_frontend_additions(found, environ[found], separator)
-            if value or found not in _SEARCH_PATHS:
-                passed[found] = _checked(found, value, item)
+        else:
+            for found in _matching(name, environ):
+                value = without_frontend_additions(found, environ[found], separator)
+                if value or found not in _SEARCH_PATHS:
+                    mistakes += _value_errors(found, value, item)
+                    passed[found] = value
+    raise_all(mistakes)
     return dict(sorted(passed.items()))
 
 
@@ -82,26 +85,22 @@ def _is_planned(name: str) -> bool:
     return name in ALL_VARIABLES or bool(_OURS.fullmatch(name))
 
 
-def _refuse_if_planned(name: str) -> None:
-    if name in ALL_VARIABLES:
-        setting = next((setting for setting, names in VARIABLES.items() if name in names), "compiler")
-        raise BackendError(
-            f"`env` names {name}, which stands for the setting `{setting}`.",
-            f"Take it out of `env`. It is read when it is exported, or you can set `{setting}`.",
-        )
-    if _is_planned(name):
-        raise BackendError(f"`env` names {name}, which tfbackend decides.", "Take it out of `env`.")
+def _planned_error(name: str) -> BackendError:
+    if name not in ALL_VARIABLES:
+        return BackendError(f"`env` names {name}, which tfbackend decides.", "Take it out of `env`.")
+    setting = next((setting for setting, names in VARIABLES.items() if name in names), "compiler")
+    return BackendError(
+        f"`env` names {name}, which stands for the setting `{setting}`.",
+        f"Take it out of `env`. It is read when it is exported, or you can set `{setting}`.",
+    )
 
 
-def _checked(name: str, value: str, item: str) -> str:
+def _value_errors(name: str, value: str, item: str) -> Iterator[BackendError]:
     which = f"`env` would pass {name}" if item == name else f"`env` has {item}, which would pass {name}"
     if is_secret_variable(name, value):
-        raise BackendError(
+        yield BackendError(
             f"{which}, a credential, and Bazel prints what is in the rc.",
             "Leave it out of `env`, or unset it. Repository rules inherit an exported one anyway.",
         )
-    if re.search(r"[\r\n]", value) and name not in OPTION_FOR:
-        raise BackendError(
-            f"{which}, whose value has a line break, which an rc cannot hold.", "Leave it out, or unset it."
-        )
-    return value
+    elif re.search(r"[\r\n]", value) and name not in OPTION_FOR:
+        yield BackendError(f"{which}, whose line break an rc cannot hold.", "Leave it out, or unset it.")

@@ -2,96 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from tfbackend.bazel.features import BazelFeatures
-from tfbackend.errors import BackendError, raise_all
-from tfbackend.plan.accelerators import accelerator_options
-from tfbackend.plan.caches import cache_options, disk_cache, output_base
-from tfbackend.plan.cuda import cuda_choices, cuda_options
-from tfbackend.plan.downloads import download_options, downloader_rules
-from tfbackend.plan.environment import client_environment, environment_options, exported_options, passthrough_options
+from tfbackend.errors import BackendError, collecting, raise_all
+from tfbackend.plan import (
+    accelerators,
+    caches,
+    cuda,
+    downloads,
+    environment,
+    naming,
+    platforms,
+    rc,
+    remote,
+    resources,
+    shims,
+    xla,
+)
 from tfbackend.plan.fingerprint import fingerprint_options
 from tfbackend.plan.model import Facts, Plan, Toolchain
-from tfbackend.plan.naming import expected_identity, identity_options
 from tfbackend.plan.options import EffectiveOptions, Option, user_options
-from tfbackend.plan.platforms import platform_options, wheel_tag
 from tfbackend.plan.python import python_options
-from tfbackend.plan.rc import in_order, missing_configs, place_rc, render
-from tfbackend.plan.remote import credential_helper, remote_options
-from tfbackend.plan.resources import job_count, resource_options
-from tfbackend.plan.shims import shim_options, shims
 from tfbackend.plan.switches import switch_options
-from tfbackend.plan.toolchain import (
-    choose_toolchain,
-    compiler_options,
-    compiler_wrapper,
-    crosstool_options,
-    linker_options,
-    target_architecture,
-)
-from tfbackend.plan.xla import xla_options
+from tfbackend.plan.toolchain import choose_toolchain, compiler_wrapper, target_architecture, toolchain_options
 from tfbackend.secrets import holds_secret
 
 
 def make_plan(facts: Facts) -> Plan:
+    """The plan for these facts, or one error that lists every mistake in them."""
     settings, tree, host = facts.settings, facts.tree, facts.host
-    toolchain = choose_toolchain(facts)
-    chosen = _for_this_bazel(in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
-    rc_text = render(chosen)
+    mistakes: list[BackendError] = []
+    toolchain = Toolchain(hermetic=False, compiler=None)  # A fallback, so that the other topics are still checked.
+    with collecting(mistakes):
+        toolchain = choose_toolchain(facts)
+    with collecting(mistakes):
+        identity = naming.expected_identity(settings, tree, facts.recipe, host.system, facts.today)
+    with collecting(mistakes):
+        chosen = _for_this_bazel(rc.in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
+    raise_all(mistakes)
+
+    rc_text = rc.render(chosen)
     effective = EffectiveOptions.of(tree, host.system, chosen)
-    helpers = [downloader_rules(facts), credential_helper(facts), compiler_wrapper(facts, toolchain.compiler)]
-    helpers += shims(facts, toolchain)
+    helpers = [downloads.downloader_rules(facts), remote.credential_helper(facts)]
+    helpers += [compiler_wrapper(facts, toolchain.compiler), *shims.shims(facts, toolchain)]
     return Plan(
         facts=facts,
         toolchain=toolchain,
         rc_text=rc_text,
-        rc=place_rc(tree, facts.state, rc_text),
+        rc=rc.place_rc(tree, facts.state, rc_text),
         helpers=tuple(helper for helper in helpers if helper),
         options=effective,
-        environment=client_environment(facts, toolchain, effective),
-        output_base=output_base(facts),
-        disk_cache=disk_cache(settings, facts.state),
-        jobs=job_count(facts),
-        identity=expected_identity(settings, tree, facts.recipe, host.system, facts.today),
-        tag=wheel_tag(settings, host.python, host.system, target_architecture(facts)),
-        choices=tuple(cuda_choices(facts, toolchain, effective)),
+        environment=environment.client_environment(facts, toolchain, effective),
+        output_base=caches.output_base(facts),
+        disk_cache=caches.disk_cache(settings, facts.state),
+        jobs=resources.job_count(facts),
+        identity=identity,
+        tag=platforms.wheel_tag(settings, host.python, host.system, target_architecture(facts)),
+        choices=tuple(cuda.cuda_choices(facts, toolchain, effective)),
     )
 
 
 def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
-    """Every topic's options and then the user's own, or else all their mistakes together."""
+    """Every topic's options and then the user's own. Their order is the rc's, so a change to it can cost a compile."""
     chosen: list[Option] = []
     mistakes: list[BackendError] = []
-
-    def add(topic: Iterable[Option]) -> None:
-        try:
-            chosen.extend(list(topic))
-        except BackendError as mistake:
-            mistakes.append(mistake)
-
-    add(switch_options(facts))
-    add(compiler_options(facts, toolchain.compiler))
-    add(crosstool_options(facts))
-    add(linker_options(facts, toolchain.compiler))
-    add(cuda_options(facts, toolchain))
-    add(accelerator_options(facts, toolchain))
-    add(platform_options(facts, toolchain))
-    add(python_options(facts))
-    add(identity_options(facts.settings, facts.tree, facts.today))
-    add(resource_options(facts))
-    add(cache_options(facts))
-    add(remote_options(facts))
-    add(download_options(facts))
-    add(xla_options(facts, toolchain))
     own = user_options(facts.settings)
-    add(exported_options(facts, toolchain))
-    add(environment_options(facts, toolchain))
-    add(passthrough_options(facts))
-    so_far = EffectiveOptions.of(facts.tree, facts.host.system, chosen + own)
-    add(shim_options(facts, toolchain))
-    add(fingerprint_options(facts, toolchain, so_far))
-    raise_all([*mistakes, *missing_configs(facts.tree, chosen + own), *_secrets_among(chosen)])
+
+    def add(topic: Callable[[], Iterable[Option]]) -> None:
+        with collecting(mistakes):
+            chosen.extend(list(topic()))
+
+    add(lambda: switch_options(facts))
+    add(lambda: toolchain_options(facts, toolchain))
+    add(lambda: cuda.cuda_options(facts, toolchain))
+    add(lambda: accelerators.accelerator_options(facts, toolchain))
+    add(lambda: platforms.platform_options(facts, toolchain))
+    add(lambda: python_options(facts))
+    add(lambda: naming.identity_options(facts.settings, facts.tree, facts.today))
+    add(lambda: resources.resource_options(facts))
+    add(lambda: caches.cache_options(facts))
+    add(lambda: remote.remote_options(facts))
+    add(lambda: downloads.download_options(facts))
+    add(lambda: xla.xla_options(facts, toolchain))
+    add(lambda: environment.exported_options(facts, toolchain))
+    add(lambda: environment.environment_options(facts, toolchain))
+    add(lambda: environment.passthrough_options(facts))
+    before_shims = chosen + own
+    add(lambda: shims.shim_options(facts, toolchain))
+    add(lambda: fingerprint_options(facts, toolchain, EffectiveOptions.of(facts.tree, facts.host.system, before_shims)))
+    raise_all([*mistakes, *rc.missing_configs(facts.tree, chosen + own), *_secrets_among(chosen)])
     return chosen + own
 
 

@@ -177,10 +177,16 @@ def _favourite_vendor(facts: Facts) -> str:
     return "clang" if prefers_clang or facts.host.system == "macos" else "gcc"
 
 
-def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
+def toolchain_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
+    if toolchain.compiler:
+        yield from _compiler_options(facts, toolchain.compiler)
+    if toolchain.crosstool:
+        yield from _crosstool_options(facts)
+    yield from _linker_options(facts, toolchain.compiler)
+
+
+def _compiler_options(facts: Facts, compiler: Compiler) -> Iterator[Option]:
     tree, system = facts.tree, facts.host.system
-    if compiler is None:
-        return
     if "clang_local" in tree.configs:
         yield config("clang_local", "compiler")
     # Visual C++ and Xcode have toolchains of their own, which are not reached through CC.
@@ -208,7 +214,7 @@ def compiler_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option
                 yield Option(flag, f"the assembler or the compiler failed a trial of {name}")
 
 
-def linker_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
+def _linker_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
     uses_lld = is_hermetic(facts) or bool(compiler and compiler.linker)
     flags = (f"--linkopt={ALLOW_UNDEFINED}", f"--host_linkopt={ALLOW_UNDEFINED}")
     if facts.host.toolchain_gaps.undefined_versions:
@@ -246,10 +252,8 @@ def custom_crosstool(facts: Facts) -> str | None:
     return None if _MADE_FROM_OUR_CHOICE.fullmatch(label) else label
 
 
-def crosstool_options(facts: Facts) -> Iterator[Option]:
+def _crosstool_options(facts: Facts) -> Iterator[Option]:
     """What makes the tree and Bazel use a custom crosstool, which each would otherwise pass over."""
-    if not custom_crosstool(facts):
-        return
     requested = facts.requested()
     resolution_is_stated = any(_RESOLUTION in flag for flag in requested.flags) or requested.values("extra_toolchains")
     if "clang_local" in facts.tree.configs:
