@@ -8,6 +8,7 @@ import pytest
 from rig import PROJECT, tools, write
 from tfbackend import about
 from tfbackend.products.pyproject.vendoring import own_requirement
+from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.pyproject import read_pyproject
 
 EXISTING = """\
@@ -167,3 +168,14 @@ def test_flags_are_imported_in_the_order_that_bazel_applies_them(tree, cli):
     root = tree(extra={".tf_configure.bazelrc": "build --copt=-O3\ncommon --copt=-O2\nalways --copt=-O1\n"})
     cli("init")
     assert read_pyproject(root)["tool"]["tfbuild"] == {"bazel_flags": ["--copt=-O1", "--copt=-O2", "--copt=-O3"]}
+
+
+def test_uv_builds_again_for_every_setting_that_can_change_the_wheel(tree, cli):
+    root = tree()
+    cli("init")
+    keys = read_pyproject(root)["tool"]["uv"]["cache-keys"]
+    assert {name for name in DECLARATIONS if {"env": f"TFBUILD_{name.upper()}"} not in keys} == {
+        *("jobs", "local_ram_resources", "bazel_download", "state_dir", "disk_cache", "disk_cache_size"),
+        *("remote_cache", "remote_cache_read_only", "remote_executor", "remote_instance_name", "remote_headers"),
+        *("offline", "download_mirror", "ca_certificates", "container_engine", "skip_checks", "verbose"),
+    }

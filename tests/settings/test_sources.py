@@ -1,3 +1,4 @@
+import dataclasses
 import random
 import string
 import sys
@@ -156,3 +157,19 @@ def test_sizes_survive_every_spelling():
 @pytest.mark.parametrize("name", ["cpu", "cuda", "low-memory"])
 def test_the_examples_are_valid(load, name):
     assert load((EXAMPLES / f"settings/{name}.toml").read_text(), header="").shown()
+
+
+def test_settings_are_frozen_and_keep_credentials_out_of_their_repr(load):
+    settings = load("jobs = 2\nremote_headers = 'x-key: hunter2'")
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        settings.jobs = 3
+    assert "jobs=2" in repr(settings)
+    assert "hunter2" not in repr(settings)
+
+
+def test_the_paths_that_a_container_mounts(load, tmp_path):
+    paths = dict.fromkeys(("cuda_path", "state_dir"), "/x") | {"disk_cache": "./a", "offline": "./b"}
+    settings = load("ca_certificates = 'c.pem'", paths)
+    assert settings.mounts("writable") == [tmp_path / "a", tmp_path / "b"]
+    assert settings.mounts("read-only") == [tmp_path / "c.pem"]
+    assert load("offline = true").mounts("writable") == []

@@ -1,17 +1,20 @@
 """Every setting, declared once. Parsing, the JSON schema and the reference page all derive from this."""
 
+# ruff: noqa: RUF009  (`_setting` returns a `dataclasses.field`.)
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from tfbackend import secrets
 from tfbackend.settings import kinds
 from tfbackend.settings.kinds import Capability, Kind, Share
 from tfbackend.settings.origins import Origin, Source
 
+Mount = Literal["read-only", "writable"]
 _Value = TypeVar("_Value")
 
 
@@ -30,217 +33,236 @@ class Declaration(NamedTuple):
     meaning: str
     default: str  # In words.
     secret: bool
+    uv_cache_key: bool  # It can change the wheel, so uv must build again when its variable changes.
+    mount: Mount | None  # How a container must mount the path that it names.
+    persistent: bool  # Its path must outlive the build, so a relative one never starts in a frontend's temporary copy.
 
 
 def _setting(
-    value: _Value, kind: Kind, recompiles: Recompiles, meaning: str, default: str = "", *, secret: bool = False
+    value: _Value,
+    kind: Kind,
+    meaning: str,
+    default: str = "",
+    *,
+    recompiles: Recompiles = Recompiles.ANYTHING,
+    secret: bool = False,
+    uv_cache_key: bool | None = None,
+    mount: Mount | None = None,
+    persistent: bool = False,
 ) -> _Value:
-    """Declare a setting. To a type checker the result is its value, as with the slow-to-import `dataclasses.field`."""
+    """Declare a field of `Settings`. Unless it says otherwise, one that can recompile is among uv's cache keys."""
     if isinstance(value, bool) and not default:
         default = "on" if value else "off"
-    return cast(_Value, Declaration(value, kind, recompiles, meaning, default or "none", secret))
+    if uv_cache_key is None:
+        uv_cache_key = recompiles is not Recompiles.NOTHING
+    declared = Declaration(value, kind, recompiles, meaning, default or "none", secret, uv_cache_key, mount, persistent)
+    return dataclasses.field(default=value, repr=not secret, metadata={Declaration: declared})
 
 
 _NOTHING = Recompiles.NOTHING
 _WHEEL = Recompiles.WHEEL
-_ANYTHING = Recompiles.ANYTHING
 
 
+@dataclasses.dataclass(frozen=True)
 class Settings:
     opt: bool = _setting(
-        False, kinds.BOOLEAN, _WHEEL, "Compile with `opt_flags`, by defining and enabling `--config=opt`."
+        False, kinds.BOOLEAN, "Compile with `opt_flags`, by defining and enabling `--config=opt`.", recompiles=_WHEEL
     )
     opt_flags: tuple[str, ...] = _setting(
         (),
         kinds.FLAGS,
-        _WHEEL,
         "The compiler flags that `opt` turns on.",
         "this CPU: `-march=native`, `/arch:AVX` and so on",
+        recompiles=_WHEEL,
     )
-    mkl: bool = _setting(
-        False, kinds.BOOLEAN, _ANYTHING, "Build with oneDNN, through the right config for the architecture."
-    )
-    monolithic: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Link mostly statically.")
-    dbg: bool = _setting(False, kinds.BOOLEAN, _WHEEL, "Build with debug information and assertions.")
-    v1: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build the TensorFlow 1 API, where the tree still has it.")
-    xla: bool | None = _setting(None, kinds.BOOLEAN, _ANYTHING, "Include the XLA JIT.", "as `./configure` would")
-    pywrap: bool | None = _setting(
-        None, kinds.BOOLEAN, _ANYTHING, "Use the pywrap rules for Python's extensions.", "the tree's"
-    )
-    system_libs: tuple[str, ...] = _setting(
-        (), kinds.NAMES, _ANYTHING, "Dependencies to take from the system, for packagers."
-    )
+    mkl: bool = _setting(False, kinds.BOOLEAN, "Build with oneDNN, through the right config for the architecture.")
+    monolithic: bool = _setting(False, kinds.BOOLEAN, "Link mostly statically.")
+    dbg: bool = _setting(False, kinds.BOOLEAN, "Build with debug information and assertions.", recompiles=_WHEEL)
+    v1: bool = _setting(False, kinds.BOOLEAN, "Build the TensorFlow 1 API, where the tree still has it.")
+    xla: bool | None = _setting(None, kinds.BOOLEAN, "Include the XLA JIT.", "as `./configure` would")
+    pywrap: bool | None = _setting(None, kinds.BOOLEAN, "Use the pywrap rules for Python's extensions.", "the tree's")
+    system_libs: tuple[str, ...] = _setting((), kinds.NAMES, "Dependencies to take from the system, for packagers.")
 
     python: str | None = _setting(
-        None,
-        kinds.TEXT,
-        _ANYTHING,
-        "The interpreter that the wheel is for: a name or a path.",
-        "the one that is building",
+        None, kinds.TEXT, "The interpreter that the wheel is for: a name or a path.", "the one that is building"
     )
     compiler: str | None = _setting(
         None,
         kinds.TEXT,
-        _ANYTHING,
         "The C++ compiler: a name, a path, `hermetic` or `msvc`.",
         "the tree's hermetic one, else Clang, else GCC",
     )
-    tools: tuple[str, ...] = _setting(
-        (), kinds.WORDS, _ANYTHING, "More programs that actions need, as names on PATH or paths."
-    )
+    tools: tuple[str, ...] = _setting((), kinds.WORDS, "More programs that actions need, as names on PATH or paths.")
     env: tuple[str, ...] = _setting(
-        (),
-        kinds.VARIABLES,
-        _ANYTHING,
-        "Variables for actions and repository rules, each as `NAME`, `PATTERN_*` or `NAME=value`.",
+        (), kinds.VARIABLES, "Variables for actions and repository rules, each as `NAME`, `PATTERN_*` or `NAME=value`."
     )
     macos_deployment_target: str | None = _setting(
-        None, kinds.VERSION, _ANYTHING, "The oldest macOS that the wheel runs on.", "12.0, or 10.15 on Intel"
+        None, kinds.VERSION, "The oldest macOS that the wheel runs on.", "12.0, or 10.15 on Intel"
     )
 
-    cuda: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build for NVIDIA GPUs.")
+    cuda: bool = _setting(False, kinds.BOOLEAN, "Build for NVIDIA GPUs.")
     cuda_compiler: str | None = _setting(
-        None,
-        kinds.choice("clang", "nvcc"),
-        _ANYTHING,
-        "The compiler for GPU code.",
-        "Clang where it can serve, else nvcc",
+        None, kinds.choice("clang", "nvcc"), "The compiler for GPU code.", "Clang where it can serve, else nvcc"
     )
     compute_capabilities: tuple[Capability, ...] = _setting(
-        (),
-        kinds.CAPABILITIES,
-        _ANYTHING,
-        "The GPUs to compile for, as `8.6`, `86`, `sm_86` or `compute_86`.",
-        "this machine's",
+        (), kinds.CAPABILITIES, "The GPUs to compile for, as `8.6`, `86`, `sm_86` or `compute_86`.", "this machine's"
     )
-    cuda_version: str | None = _setting(
-        None, kinds.VERSION, _ANYTHING, "The CUDA version.", "the tree's, or the installed one"
-    )
-    cudnn_version: str | None = _setting(
-        None, kinds.VERSION, _ANYTHING, "The cuDNN version.", "the tree's, or the installed one"
-    )
-    nccl_version: str | None = _setting(None, kinds.VERSION, _ANYTHING, "The NCCL version.", "the tree's")
-    cuda_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "A local CUDA toolkit.", "downloaded, or found")
-    cudnn_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "A local cuDNN.", "downloaded, or found")
-    nccl_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "A local NCCL.", "downloaded")
-    tensorrt: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build with TensorRT, where the tree still has it.")
-    rocm: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build for AMD GPUs.")
-    rocm_path: Path | None = _setting(None, kinds.PATH, _ANYTHING, "The ROCm installation.", "`/opt/rocm`")
-    rocm_targets: tuple[str, ...] = _setting(
-        (), kinds.NAMES, _ANYTHING, "The AMD GPUs, such as `gfx90a`.", "this machine's"
-    )
-    tpu: bool = _setting(False, kinds.BOOLEAN, _ANYTHING, "Build for TPUs.")
+    cuda_version: str | None = _setting(None, kinds.VERSION, "The CUDA version.", "the tree's, or the installed one")
+    cudnn_version: str | None = _setting(None, kinds.VERSION, "The cuDNN version.", "the tree's, or the installed one")
+    nccl_version: str | None = _setting(None, kinds.VERSION, "The NCCL version.", "the tree's")
+    cuda_path: Path | None = _setting(None, kinds.PATH, "A local CUDA toolkit.", "downloaded, or found")
+    cudnn_path: Path | None = _setting(None, kinds.PATH, "A local cuDNN.", "downloaded, or found")
+    nccl_path: Path | None = _setting(None, kinds.PATH, "A local NCCL.", "downloaded")
+    tensorrt: bool = _setting(False, kinds.BOOLEAN, "Build with TensorRT, where the tree still has it.")
+    rocm: bool = _setting(False, kinds.BOOLEAN, "Build for AMD GPUs.")
+    rocm_path: Path | None = _setting(None, kinds.PATH, "The ROCm installation.", "`/opt/rocm`")
+    rocm_targets: tuple[str, ...] = _setting((), kinds.NAMES, "The AMD GPUs, such as `gfx90a`.", "this machine's")
+    tpu: bool = _setting(False, kinds.BOOLEAN, "Build for TPUs.")
 
     wheel_name: str | None = _setting(
-        None, kinds.WHEEL_NAME, _NOTHING, "The distribution's name.", "`tensorflow`, or `tensorflow_tpu` with `tpu`"
+        None,
+        kinds.WHEEL_NAME,
+        "The distribution's name.",
+        "`tensorflow`, or `tensorflow_tpu` with `tpu`",
+        recompiles=_NOTHING,
+        uv_cache_key=True,
     )
     label: str | None = _setting(
-        None, kinds.LOCAL_VERSION, _NOTHING, "The version's local part, as in `+avx2`. It is added after the build."
+        None,
+        kinds.LOCAL_VERSION,
+        "The version's local part, as in `+avx2`. It is added after the build.",
+        recompiles=_NOTHING,
+        uv_cache_key=True,
     )
     wheel_type: str | None = _setting(
         None,
         kinds.choice("snapshot", "release", "nightly", "custom"),
-        _ANYTHING,
         "How the version is formed.",
         "the tree's, or `custom` with a suffix",
     )
-    version_suffix: str | None = _setting(
-        None, kinds.TEXT, _ANYTHING, "Ends a release or custom version: `rc1`, `+avx2`."
+    version_suffix: str | None = _setting(None, kinds.TEXT, "Ends a release or custom version: `rc1`, `+avx2`.")
+    build_date: str | None = _setting(None, kinds.DATE, "The date in a nightly or custom version.", "today, if nightly")
+    git_hash: str | None = _setting(None, kinds.COMMIT, "The commit in a custom version.")
+    repair: bool = _setting(
+        False, kinds.BOOLEAN, "Make a manylinux wheel with auditwheel.", recompiles=_NOTHING, uv_cache_key=True
     )
-    build_date: str | None = _setting(
-        None, kinds.DATE, _ANYTHING, "The date in a nightly or custom version.", "today, if nightly"
-    )
-    git_hash: str | None = _setting(None, kinds.COMMIT, _ANYTHING, "The commit in a custom version.")
-    repair: bool = _setting(False, kinds.BOOLEAN, _NOTHING, "Make a manylinux wheel with auditwheel.")
     prebuilt: str | None = _setting(
         None,
         kinds.TEXT,
-        _NOTHING,
         "The wheel whose compiled parts an editable install uses: `auto`, a path or a requirement.",
+        recompiles=_NOTHING,
         secret=True,
+        uv_cache_key=True,
     )
 
     jobs: int | Share | None = _setting(
-        None, kinds.JOBS, _NOTHING, "The most actions to run at once.", "from cores and memory"
+        None, kinds.JOBS, "The most actions to run at once.", "from cores and memory", recompiles=_NOTHING
     )
     local_ram_resources: int | Share | None = _setting(
         None,
         kinds.MEMORY,
-        _NOTHING,
         'Memory for actions: MB, `"8GB"` or `"HOST_RAM*.5"`.',
         "from memory and cgroup limits",
+        recompiles=_NOTHING,
     )
 
-    target: str | None = _setting(None, kinds.LABEL, _ANYTHING, "The Bazel target that yields the wheel.", "detected")
-    configs: tuple[str, ...] = _setting((), kinds.NAMES, _ANYTHING, "More of the tree's configs.")
-    bazel_flags: tuple[str, ...] = _setting(
-        (), kinds.FLAGS, _ANYTHING, "More options for `bazel build`, last in the rc."
-    )
-    startup_flags: tuple[str, ...] = _setting((), kinds.FLAGS, _ANYTHING, "Bazel's startup options.")
-    bazel: str | None = _setting(None, kinds.TEXT, _ANYTHING, "The Bazel to run: a name or a path.", "found")
+    target: str | None = _setting(None, kinds.LABEL, "The Bazel target that yields the wheel.", "detected")
+    configs: tuple[str, ...] = _setting((), kinds.NAMES, "More of the tree's configs.")
+    bazel_flags: tuple[str, ...] = _setting((), kinds.FLAGS, "More options for `bazel build`, last in the rc.")
+    startup_flags: tuple[str, ...] = _setting((), kinds.FLAGS, "Bazel's startup options.")
+    bazel: str | None = _setting(None, kinds.TEXT, "The Bazel to run: a name or a path.", "found")
     bazel_download: str = _setting(
         "auto",
         kinds.choice("auto", "official", "conda-forge", "never"),
-        _NOTHING,
         "Where a missing Bazel comes from.",
         "`auto`",
+        recompiles=_NOTHING,
     )
 
     state_dir: Path | None = _setting(
-        None, kinds.PATH, _ANYTHING, "Holds outputs, caches, logs and downloaded tools.", "the user's cache folder"
+        None,
+        kinds.PATH,
+        "Holds outputs, caches, logs and downloaded tools.",
+        "the user's cache folder",
+        uv_cache_key=False,
+        persistent=True,
     )
     disk_cache: bool | Path = _setting(
-        True, kinds.SWITCH_OR_PATH, _NOTHING, "Keep the result of every action, and where."
+        True,
+        kinds.SWITCH_OR_PATH,
+        "Keep the result of every action, and where.",
+        recompiles=_NOTHING,
+        mount="writable",
+        persistent=True,
     )
     disk_cache_size: int = _setting(
-        50 << 10, kinds.SIZE, _NOTHING, "The disk cache is trimmed to this after a build.", "50 GB"
+        50 << 10, kinds.SIZE, "The disk cache is trimmed to this after a build.", "50 GB", recompiles=_NOTHING
     )
-    remote_cache: str | None = _setting(None, kinds.REMOTE, _NOTHING, "An HTTP or gRPC cache.", secret=True)
-    remote_cache_read_only: bool = _setting(False, kinds.BOOLEAN, _NOTHING, "Upload nothing to the remote cache.")
+    remote_cache: str | None = _setting(None, kinds.REMOTE, "An HTTP or gRPC cache.", recompiles=_NOTHING, secret=True)
+    remote_cache_read_only: bool = _setting(
+        False, kinds.BOOLEAN, "Upload nothing to the remote cache.", recompiles=_NOTHING
+    )
     remote_executor: str | None = _setting(
-        None, kinds.REMOTE, _NOTHING, "A gRPC service that runs the actions.", secret=True
+        None, kinds.REMOTE, "A gRPC service that runs the actions.", recompiles=_NOTHING, secret=True
     )
-    remote_instance_name: str | None = _setting(None, kinds.TEXT, _NOTHING, "The instance on the remote service.")
+    remote_instance_name: str | None = _setting(
+        None, kinds.TEXT, "The instance on the remote service.", recompiles=_NOTHING
+    )
     remote_headers: tuple[tuple[str, str], ...] = _setting(
-        (), kinds.HEADERS, _NOTHING, "Credentials for the remote service, each as `Name: value`.", secret=True
+        (),
+        kinds.HEADERS,
+        "Credentials for the remote service, each as `Name: value`.",
+        recompiles=_NOTHING,
+        secret=True,
     )
 
     offline: bool | Path = _setting(
-        False, kinds.SWITCH_OR_PATH, _NOTHING, "Download nothing. A path names a folder made by `tfbackend prefetch`."
+        False,
+        kinds.SWITCH_OR_PATH,
+        "Download nothing. A path names a folder made by `tfbackend prefetch`.",
+        recompiles=_NOTHING,
+        mount="writable",
+        persistent=True,
     )
     download_mirror: str | None = _setting(
-        None, kinds.MIRROR, _NOTHING, "Tried first for downloads, as `MIRROR/host/path`."
+        None, kinds.MIRROR, "Tried first for downloads, as `MIRROR/host/path`.", recompiles=_NOTHING
     )
     ca_certificates: Path | None = _setting(
-        None, kinds.PATH, _NOTHING, "A PEM file of more authorities to trust for downloads."
+        None,
+        kinds.PATH,
+        "A PEM file of more authorities to trust for downloads.",
+        recompiles=_NOTHING,
+        mount="read-only",
     )
-    container: str | None = _setting(
-        None, kinds.matching("text", r"\w\S*", "an image"), _ANYTHING, "An image to build in."
+    container: str | None = _setting(None, kinds.matching("text", r"\w\S*", "an image"), "An image to build in.")
+    container_engine: str | None = _setting(
+        None, kinds.TEXT, "Docker or Podman: a name or a path.", "found", uv_cache_key=False
     )
-    container_engine: str | None = _setting(None, kinds.TEXT, _ANYTHING, "Docker or Podman: a name or a path.", "found")
 
-    skip_checks: tuple[str, ...] = _setting((), kinds.NAMES, _NOTHING, "Checks to leave out, by name, or `all`.")
-    verbose: bool = _setting(False, kinds.BOOLEAN, _NOTHING, "Print everything that Bazel prints.")
+    skip_checks: tuple[str, ...] = _setting(
+        (), kinds.NAMES, "Checks to leave out, by name, or `all`.", recompiles=_NOTHING
+    )
+    verbose: bool = _setting(False, kinds.BOOLEAN, "Print everything that Bazel prints.", recompiles=_NOTHING)
 
     # Where each setting that is not at its default came from.
-    origins: Mapping[str, Origin]
-
-    def __init__(self, origins: Mapping[str, Origin] | None = None, **given: Any) -> None:
-        values = {name: given.get(name, declared.value) for name, declared in DECLARATIONS.items()}
-        vars(self).update(values, origins=origins or {})
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("Settings are read-only.")
+    origins: Mapping[str, Origin] = dataclasses.field(default_factory=dict, compare=False)
 
     def came_from(self, name: str, source: Source) -> bool:
         return name in self.origins and self.origins[name].source is source
+
+    def mounts(self, how: Mount) -> list[Path]:
+        """The paths in these settings that a container must mount in this way."""
+        values = [getattr(self, name) for name, declared in DECLARATIONS.items() if declared.mount == how]
+        return [value for value in values if isinstance(value, Path)]
 
     def shown(self) -> dict[str, Any]:
         """The settings that were given, as JSON values, with credentials left out."""
         return {name: _shown(name, getattr(self, name)) for name in self.origins}
 
 
-DECLARATIONS = {name: each for name, each in vars(Settings).items() if isinstance(each, Declaration)}
+DECLARATIONS: dict[str, Declaration] = {
+    field.name: field.metadata[Declaration] for field in dataclasses.fields(Settings) if field.metadata
+}
 
 
 def secrets_in(name: str, value: Any) -> list[str]:

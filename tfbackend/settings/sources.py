@@ -18,7 +18,6 @@ ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
 
 PREFIX = "TFBUILD_"
 _UNSAFE_TO_ECHO = (kinds.FLAGS, kinds.MIRROR, kinds.VARIABLES)
-_MUST_OUTLIVE_THE_BUILD = ("state_dir", "disk_cache", "offline")
 
 
 def load_settings(
@@ -162,7 +161,7 @@ class _Reader:
         parsed = declared.kind.parse(value)
         if not isinstance(parsed, Path):
             return parsed
-        return (self.persistent_root if name in _MUST_OUTLIVE_THE_BUILD else self.root) / parsed
+        return (self.persistent_root if declared.persistent else self.root) / parsed
 
     def _note(self, name: str, origin: Origin, complaint: str) -> None:
         self.mistakes.append(_Mistake(f"`{name}` from {origin} {complaint}", origin, name))

@@ -27,8 +27,6 @@ from tfbackend.settings.sources import PREFIX
 from tfbackend.tree.model import read_tree
 
 _OUR_NAME = re.compile(r"\s*tf(backend|build)\b(?![-_.])", re.IGNORECASE)
-# Most of the settings declared after this one say how to build, and leave the wheel as it is.
-_LAST_THAT_SHAPES_THE_WHEEL = "prebuilt"
 
 
 def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
@@ -122,9 +120,8 @@ def _declare_backend(system: Any, requirement: str | None) -> Iterator[str]:
 def _declare_cache_keys(uv: Any, conditions: set[str]) -> None:
     """Have uv ask for a build after any edit, where it would reinstall its cached wheel."""
     keys = _array(uv, "cache-keys")
-    names = list(DECLARATIONS)
-    shaping = [*names[: names.index(_LAST_THAT_SHAPES_THE_WHEEL) + 1], "target", "configs", "bazel_flags", "container"]
-    variables = [*(PREFIX + name.upper() for name in shaping), *sorted(ALL_VARIABLES | conditions)]
+    variables = [PREFIX + name.upper() for name, declared in DECLARATIONS.items() if declared.uv_cache_key]
+    variables += sorted(ALL_VARIABLES | conditions)
     wanted = [
         {"file": "**/*"},
         {"file": "!**/__pycache__"},
