@@ -173,3 +173,21 @@ def test_the_paths_that_a_container_mounts(load, tmp_path):
     assert settings.mounts("writable") == [tmp_path / "a", tmp_path / "b"]
     assert settings.mounts("read-only") == [tmp_path / "c.pem"]
     assert load("offline = true").mounts("writable") == []
+
+
+@pytest.mark.parametrize(
+    ("words", "setting"),
+    [
+        ("gpu GPUs nvidia use-gpu enable_cuda", "cuda"),
+        ("threads cores num_threads max_jobs j", "jobs"),
+        ("memory ram max_memory", "local_ram_resources"),
+        ("amd hip", "rocm"),
+        ("debug", "dbg"),
+        ("cflags march", "opt_flags"),
+        ("tpus", "tpu"),
+    ],
+)
+def test_another_word_for_a_setting_is_refused_with_its_name(load, words, setting):
+    for word in words.split():
+        with pytest.raises(BackendError, match=f"is not a setting. The nearest valid name is `{setting}`"):
+            load(config={word: "1"})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Union, cast
@@ -18,6 +19,22 @@ ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
 
 PREFIX = "TFBUILD_"
 _UNSAFE_TO_ECHO = (kinds.FLAGS, kinds.MIRROR, kinds.VARIABLES)
+# Words that people try for a setting, in the singular. They only choose the hint: none is an alias.
+_SYNONYMS = {
+    "cuda": "gpu nvidia",
+    "compute_capabilities": "gpu_arch cuda_arch sm",
+    "rocm": "amd amd_gpu amdgpu hip",
+    "jobs": "j thread core worker parallel parallelism",
+    "local_ram_resources": "memory mem ram",
+    "opt": "native optimise optimize",
+    "opt_flags": "march cpu avx avx2 copt cflag cxxflag",
+    "dbg": "debug",
+    "mkl": "onednn dnnl",
+    "compiler": "cc cxx clang gcc",
+    "wheel_name": "name project_name",
+    "disk_cache": "cache cache_dir",
+    "container": "docker podman image",
+}
 
 
 def load_settings(
@@ -168,8 +185,10 @@ class _Reader:
 
     def _note_unknown(self, key: str, origin: Origin) -> None:
         known = [*DECLARATIONS, "overrides"] if origin.source is Source.TABLE else list(DECLARATIONS)
-        message = f"`{key}` from {origin} is not a setting. {did_you_mean(canonical(key), known)}"
-        self.mistakes.append(_Mistake(message, origin, closest_name(canonical(key), known)))
+        word = re.sub(r"^(use|with|enable|num|max)_", "", canonical(key))
+        meant = next((name for name, words in _SYNONYMS.items() if word.removesuffix("s") in words.split()), word)
+        message = f"`{key}` from {origin} is not a setting. {did_you_mean(meant, known)}"
+        self.mistakes.append(_Mistake(message, origin, closest_name(meant, known)))
 
 
 def _echo(name: str, value: Any) -> str:
