@@ -1,4 +1,4 @@
-"""An sdist of 35,000 files and 400 MB against `tarfile` with its defaults, and how it grows from a tenth of that."""
+"""An sdist of 35,000 files and 400 MB against `tarfile` at the same level, and how it grows from a tenth of that."""
 
 from __future__ import annotations
 
@@ -45,13 +45,11 @@ def measure(text: bytes, count: int) -> None:
             peaks.append(int(checkout.run(sys.executable, "-c", HOOK, checkout.out).partition("VmHWM:")[2].split()[0]))
 
         def baseline() -> None:
-            with tarfile.open(checkout.folder / "baseline.tar.gz", "w:gz") as archive:
+            with tarfile.open(checkout.folder / "baseline.tar.gz", "w:gz", compresslevel=4) as archive:
                 archive.add(checkout.root / "tensorflow", "tensorflow")
 
         new, old = interleaved(3, ours, baseline)
-        size = next(checkout.out.iterdir()).stat().st_size / (checkout.folder / "baseline.tar.gz").stat().st_size
-        print(f"{count:,} files: {new:.2f} s against {old:.2f} s, {old / new:.1f} times as fast,", end=" ")
-        print(f"{size - 1:.0%} larger, {max(peaks) / 1024:.0f} MB of memory")
+        print(f"{count:,} files: {new:.2f} s against {old:.2f} s, {max(peaks) / 1024:.0f} MB of memory")
 
 
 source = real_text()

@@ -1,7 +1,4 @@
-import gzip
-import io
 import os
-import random
 import tarfile
 
 import pytest
@@ -9,7 +6,6 @@ from packaging.metadata import Metadata
 
 import tfbackend
 from rig import tools, write
-from tfbackend.products.sdist import write_gzip
 
 TOP = "tensorflow-2.21.0.dev0+selfbuilt"
 FILES = {
@@ -83,16 +79,34 @@ def test_format_1_stays_readable(tree, cli):
     assert "newer tfbackend" in cli("plan", code=1)
 
 
-@pytest.mark.parametrize("size", [0, 1, 3_000_000])
-def test_the_gzip_stream_is_ordinary_whatever_the_cores(monkeypatch, size):
-    data = random.Random(7).randbytes(size // 3) * 3
-    outputs = set()
-    for cores in (1, 8):
-        monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
-        file = io.BytesIO()
-        write_gzip((data[start : start + 70_000] for start in range(0, len(data), 70_000)), file)
-        outputs.add(file.getvalue())
-    assert list(map(gzip.decompress, outputs)) == [data]
+def test_the_gzip_header_has_no_time_and_no_file_name(root, tmp_path):
+    header = (tmp_path / tfbackend.build_sdist(str(tmp_path))).read_bytes()[:8]
+    assert header == b"\x1f\x8b\x08" + bytes(5)
+
+
+def test_a_link_out_of_the_checkout_is_packed_as_its_file_or_named(root, tmp_path, capsys):
+    (root / "to_file").symlink_to(write(tmp_path, {"outside": "text"}) / "outside")
+    (root / "to_folder").symlink_to(tmp_path)
+    tools.run("git", "add", "to_file", "to_folder")
+    unpacked = unpack(tmp_path / tfbackend.build_sdist(str(tmp_path)), tmp_path / "unpacked")
+    assert ((unpacked / "to_file").is_symlink(), (unpacked / "to_file").read_text()) == (False, "text")
+    assert not os.path.lexists(unpacked / "to_folder")
+    assert "leaves out to_folder" in capsys.readouterr().err
+
+
+def test_a_file_that_shrinks_while_it_is_read_leaves_no_sdist(root, tmp_path, monkeypatch, capsys):
+    add = tarfile.TarFile.addfile
+
+    def truncate_and_add(archive, info, content=None):
+        if info.name.endswith("run.sh"):
+            (root / "run.sh").write_text("")
+        add(archive, info, content)
+
+    monkeypatch.setattr(tarfile.TarFile, "addfile", truncate_and_add)
+    with pytest.raises(SystemExit):
+        tfbackend.build_sdist(str(tmp_path / "out"))
+    assert "run.sh changed while it was being read" in capsys.readouterr().err
+    assert list((tmp_path / "out").iterdir()) == []
 
 
 def test_a_relative_state_folder_does_not_land_in_the_frontends_copy(root, tmp_path, monkeypatch, cli):

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import collections
+import gzip
+import io
 import os
 import posixpath
 import re
 import stat
-import struct
 import tarfile
 import tempfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import IO
 
 from packaging.utils import canonicalize_name
 
@@ -34,19 +31,13 @@ from tfbackend.tree.model import Tree, secret_flags_in
 
 # Without SOURCE_DATE_EPOCH: early 2020, which is safely after the 1980 where zip files begin.
 DEFAULT_TIME = 1580601600
-_READ = 1 << 20
 # These can differ between wheels, by Python, platform, settings or the version of setuptools that packs them.
 _DYNAMIC = (
     *("Requires-Dist", "Requires-Python", "Provides-Extra", "Summary", "Description", "Description-Content-Type"),
     *("Home-page", "Download-URL", "Project-URL", "Author", "Author-email", "Maintainer", "Maintainer-email"),
     *("License", "Keywords", "Classifier", "Platform"),
 )
-_LEVEL = 4
-_CHUNK = 1 << 20
-_WINDOW = 1 << 15
-_MOST_THREADS = 16
-_HEADER_WITHOUT_TIME_OR_NAME = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
-_EMPTY_LAST_BLOCK = b"\x03\x00"
+_COMPRESSION_LEVEL = 4  # The default, 9, takes several times as long for a few percent.
 
 
 def make_sdist(job: Job, folder: Path) -> Path:
@@ -156,95 +147,58 @@ def package_info(name: str, version: str, metadata: str) -> str:
 
 def write_sdist(path: Path, root: Path, files: Mapping[str, bool], generated: Mapping[str, str], mtime: int) -> None:
     """Pack `files` and the `generated` texts. Each file comes with whether it must be executable."""
-    with atomically(path) as scratch, scratch.open("wb") as file:
-        write_gzip(_tar(path.name.removesuffix(".tar.gz"), str(root), files, generated, mtime), file)
+    top = path.name.removesuffix(".tar.gz")
 
+    def member(name: str) -> tarfile.TarInfo:
+        info = tarfile.TarInfo(f"{top}/{name}")
+        info.mtime = mtime
+        return info
 
-def _tar(top: str, root: str, files: Mapping[str, bool], generated: Mapping[str, str], mtime: int) -> Iterator[bytes]:
-    def header(name: str, size: int, *, executable: bool = False, link: str = "") -> bytes:
-        member = tarfile.TarInfo(f"{top}/{name}")
-        member.size, member.mtime, member.mode = size, mtime, 0o755 if executable else 0o644
-        if link:
-            member.type, member.linkname = tarfile.SYMTYPE, link
-        return member.tobuf(tarfile.PAX_FORMAT, "utf-8")
-
-    for name, text in generated.items():
-        content = text.encode()
-        yield header(name, len(content)) + content + bytes(-len(content) % tarfile.BLOCKSIZE)
-    absent = []
-    for name in sorted(files.keys() - generated.keys()):
-        path = f"{root}/{name}"
-        try:
-            status = os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            absent.append(name)
-            continue
-        if stat.S_ISLNK(status.st_mode):
-            if link := _inward_link(root, name):
-                yield header(name, 0, link=link)
-                continue
-            if not os.path.isfile(path):
-                console.warn(f"The sdist leaves out {name}, a link to a place outside the checkout.")
-                continue
-            status = os.stat(path)
-        if stat.S_ISREG(status.st_mode):
-            has_run_bit = os.name != "nt" and bool(status.st_mode & stat.S_IXUSR)
-            yield header(name, status.st_size, executable=files[name] or has_run_bit)
-            yield from _content(path, status.st_size)
+    with (
+        atomically(path) as scratch,
+        scratch.open("wb") as file,
+        gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=_COMPRESSION_LEVEL, mtime=0) as compressed,
+        tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive,
+    ):
+        for name, text in generated.items():
+            info = member(name)
+            info.size = len(text.encode())
+            archive.addfile(info, io.BytesIO(text.encode()))
+        absent = []
+        for name in sorted(files.keys() - generated.keys()):
+            if os.path.lexists(root / name):
+                _add_file(archive, member(name), root, name, executable=files[name])
+            else:
+                absent.append(name)
     if absent:
         console.warn(
             f"The sdist lacks tracked files that are deleted or not checked out: {console.short_list(absent)}."
         )
-    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _inward_link(root: str, name: str) -> str | None:
-    """A link's target as a relative path, if it lies in the checkout. Installers refuse any other."""
-    target = Path(os.path.relpath(os.path.realpath(f"{root}/{name}"), root)).as_posix()
+def _add_file(archive: tarfile.TarFile, info: tarfile.TarInfo, root: Path, name: str, *, executable: bool) -> None:
+    """Add a file or a link. Installers refuse a link that leads out of the archive, so its content goes in instead."""
+    path = root / name
+    if path.is_symlink() and (target := _inward_link(root, name)):
+        info.type, info.linkname = tarfile.SYMTYPE, target
+        archive.addfile(info)
+    elif os.path.isfile(path):
+        with path.open("rb") as content:
+            status = os.fstat(content.fileno())
+            info.size = status.st_size
+            if executable or (os.name != "nt" and status.st_mode & stat.S_IXUSR):
+                info.mode = 0o755
+            try:
+                archive.addfile(info, content)
+            except OSError as error:
+                if error.errno:  # tarfile gives none for a file that has shrunk.
+                    raise
+                raise BackendError(f"{path} changed while it was being read.", "Build again.") from None
+    elif path.is_symlink():
+        console.warn(f"The sdist leaves out {name}, a link to a place outside the checkout.")
+
+
+def _inward_link(root: Path, name: str) -> str | None:
+    """A link's target as a relative path, if it lies in the checkout."""
+    target = Path(os.path.relpath(os.path.realpath(root / name), root)).as_posix()
     return posixpath.relpath(target, posixpath.dirname(name) or ".") if stays_inside(target) else None
-
-
-def _content(path: str, size: int) -> Iterator[bytes]:
-    with open(path, "rb", buffering=0) as stream:
-        left = size
-        while left:
-            block = stream.read(min(left, _READ))
-            if not block:
-                raise BackendError(f"{path} changed while it was being read.", "Build again.")
-            left -= len(block)
-            yield block
-    yield bytes(-size % tarfile.BLOCKSIZE)
-
-
-def write_gzip(pieces: Iterable[bytes], file: IO[bytes]) -> None:
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    waiting: collections.deque[Future[bytes]] = collections.deque()
-    checksum = length = 0
-    history = b""
-    file.write(_HEADER_WITHOUT_TIME_OR_NAME)
-    with ThreadPoolExecutor(threads) as pool:
-        for chunk in _chunks(pieces):
-            waiting.append(pool.submit(_deflate, chunk, history))
-            checksum, length, history = zlib.crc32(chunk, checksum), length + len(chunk), chunk[-_WINDOW:]
-            if len(waiting) > 2 * threads:
-                file.write(waiting.popleft().result())
-        file.writelines(future.result() for future in waiting)
-    file.write(_EMPTY_LAST_BLOCK + struct.pack("<II", checksum, length & 0xFFFFFFFF))
-
-
-def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    held: list[bytes] = []
-    size = 0
-    for piece in pieces:
-        held.append(piece)
-        size += len(piece)
-        if size >= _CHUNK:
-            yield b"".join(held)
-            held, size = [], 0
-    yield b"".join(held)
-
-
-def _deflate(chunk: bytes, history: bytes) -> bytes:
-    """A sync flush ends on a byte boundary without ending the stream, so the results can simply be joined."""
-    compressor = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS, zdict=history)
-    return compressor.compress(chunk) + compressor.flush(zlib.Z_SYNC_FLUSH)
