@@ -101,6 +101,33 @@ def test_a_vendored_copy_stands_alone(tree, cli):
     assert "Nothing to change" in cli("init")
 
 
+def test_a_vendored_copy_declares_what_the_project_does(tree, cli):
+    root = tree()
+    cli("init", "--vendor")
+    ours, copy = read_pyproject(PROJECT), read_pyproject(root / "third_party/tfbackend")
+    assert copy["build-system"] == ours["build-system"]
+    for key in ("name", "version", "requires-python", "dependencies", "scripts", "entry-points"):
+        assert copy["project"][key] == ours["project"][key]
+
+
+@pytest.mark.real
+def test_pip_installs_a_vendored_copy_and_leaves_the_checkout_as_it_was(tree, cli, tmp_path):
+    root = tree()
+    cli("init", "--vendor")
+    before = set(root.rglob("*"))
+    python = tools.virtual_environment(tmp_path / "venv", *about.REQUIREMENTS)
+    tools.run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", "./third_party/tfbackend")
+    assert set(root.rglob("*")) == before
+    assert "Nothing to change" in tools.run(python.with_name("tfbackend"), "init")
+    assert set(root.rglob("*")) == before
+
+
+def test_an_upgrade_adds_its_cache_keys_with_no_blank_line(tree, cli):
+    root = tree(extra={"pyproject.toml": '[tool.uv]\ncache-keys = [\n  {file = "**/*"},\n]\n'})
+    cli("init")
+    assert ",\n]" in (root / "pyproject.toml").read_text()
+
+
 def test_configures_answers_are_imported_and_kept(tree, cli):
     root = tree(extra={".tf_configure.bazelrc": CONFIGURED})
     assert "tfbackend init" in cli("configure", code=1)

@@ -60,6 +60,16 @@ def test_an_unpacked_sdist_gives_the_same_bytes_without_git(root, tmp_path, monk
     assert (tmp_path / "unpacked" / TOP / "dist" / second).read_bytes() == first.read_bytes()
 
 
+def test_a_vendored_copy_is_packed_whole_before_it_is_committed(root, tmp_path, cli):
+    def vendored_files(top):
+        return {path.relative_to(top) for path in (top / "third_party/tfbackend").rglob("*")}
+
+    cli("init", "--vendor")
+    unpacked = unpack(tmp_path / tfbackend.build_sdist(str(tmp_path)), tmp_path / "unpacked")
+    assert (unpacked / "third_party/tfbackend/pyproject.toml").is_file()
+    assert vendored_files(unpacked) == vendored_files(root)
+
+
 def test_name_and_version_are_frozen(root, tmp_path, monkeypatch, cli):
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
     name = tfbackend.build_sdist(str(tmp_path), {"wheel_type": "nightly", "wheel_name": "tf-nightly"})

@@ -96,9 +96,10 @@ def _written_by_init(root: Path, skipped: set[Path]) -> list[str]:
     """The files of `tfbackend init`, which are needed whether or not they have been committed."""
     names = ["pyproject.toml"]
     for folder in read_pyproject(root).get("build-system", {}).get("backend-path", []):
-        vendored = root / folder / "tfbackend"
-        if vendored.is_dir():
-            names += walk_files(root, vendored, skipped)
+        if (root / folder / "tfbackend").is_dir():
+            names += walk_files(root, root / folder / "tfbackend", skipped)
+            if (root / folder / "pyproject.toml").is_file():
+                names.append(Path(folder, "pyproject.toml").as_posix())
     return names
 
 

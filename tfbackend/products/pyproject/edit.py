@@ -135,7 +135,7 @@ def _declare_cache_keys(uv: Any, conditions: set[str]) -> None:
         for table, key in zip(tables, missing[start:]):
             table.update(key)
         keys.add_line(*tables, indent="  ")
-    if missing:
+    if missing and not keys.as_string().endswith("\n]"):
         keys.add_line(indent="")
 
 

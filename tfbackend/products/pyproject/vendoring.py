@@ -1,4 +1,4 @@
-"""How a checkout can get this very backend. Its bare name on PyPI would be somebody else's project."""
+"""Gives a checkout this copy of tfbackend, by URL or vendored. The bare name on PyPI is not this project."""
 
 from __future__ import annotations
 
@@ -12,8 +12,24 @@ from tfbackend import about
 from tfbackend.files import read_text, write_if_changed
 from tfbackend.ownership import ManagedFiles
 from tfbackend.secrets import holds_secret, without_login
+from tfbackend.tree.project import tfbackend_version_in
 
 VENDORED = "third_party/tfbackend"
+# Makes the copy installable. Unlike setuptools, flit leaves no build folder in the checkout.
+_PYPROJECT = f"""\
+[build-system]
+requires = ["flit_core>=3.11"]
+build-backend = "flit_core.buildapi"
+
+[project]
+name = "tfbackend"
+version = "{about.VERSION}"
+description = "A copy made by `tfbackend init --vendor`"
+requires-python = ">=3.9"
+dependencies = {json.dumps(about.REQUIREMENTS)}
+scripts.tfbackend = "tfbackend.cli:main"
+entry-points."validate_pyproject.tool_schema".tfbuild = "tfbackend.settings.schema:json_schema"
+"""
 
 
 def own_requirement() -> str | None:
@@ -38,13 +54,11 @@ def own_requirement() -> str | None:
 
 
 def vendor(root: Path) -> None:
-    with _vendored_files(root).replaced() as staging:
+    """Copy this package into the checkout, in place of any earlier copy."""
+    folder = root / VENDORED
+    # A copy from 0.1.0 has no manifest, and is known by the names that it had.
+    unlisted = read_text(Path(__file__).with_name("files-of-0.1.0.txt")).split() if tfbackend_version_in(folder) else []
+    with ManagedFiles(folder, f"tfbackend/{about.VENDORED_MANIFEST}", unlisted).replaced() as staging:
+        write_if_changed(staging / "pyproject.toml", _PYPROJECT)
         for name, path in about.package_files().items():
             write_if_changed(staging / name, path.read_bytes())
-
-
-def _vendored_files(root: Path) -> ManagedFiles:
-    """The files of a vendored copy. One from 0.1.0 has no manifest, and is known by the names that it had."""
-    earlier = read_text(Path(__file__).with_name("files-of-0.1.0.txt")).split()
-    is_earlier = "VERSION = " in read_text(root / VENDORED / "tfbackend/about.py")
-    return ManagedFiles(root / VENDORED, f"tfbackend/{about.VENDORED_MANIFEST}", unlisted=earlier if is_earlier else ())
