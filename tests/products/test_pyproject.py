@@ -141,11 +141,31 @@ def test_configures_answers_are_imported_and_kept(tree, cli):
         "opt_flags": ["-mavx2"],
         "bazel_flags": ["--action_env=ANDROID_NDK_HOME=/my ndk"],
     }
-    assert (root / ".tf_configure.bazelrc.backup").read_text() == CONFIGURED
+    assert (root / ".tf_configure.bazelrc.private/.tf_configure.bazelrc.backup").read_text() == CONFIGURED
     cli("configure")
-    write(root, {".tf_configure.bazelrc": "build --config=rocm"})
-    cli("init")
-    assert (root / ".tf_configure.bazelrc.backup").read_text() == CONFIGURED
+    for text in ("build --config=rocm", "build --config=xla"):
+        write(root, {".tf_configure.bazelrc": text})
+        cli("init")
+    assert (root / ".tf_configure.bazelrc.backup").read_text() == "build --config=rocm"
+    assert (root / ".tf_configure.bazelrc.backup1").read_text() == "build --config=xla"
+
+
+@pytest.mark.parametrize(
+    ("era", "name", "line"),
+    [
+        ("2.21", ".tf_configure.bazelrc", "build --remote_cache=https://me:hunter2@cache.test"),
+        ("2.21", ".tf_configure.bazelrc", "# build --remote_header=Authorization=hunter2"),
+        ("xla", "xla_configure.bazelrc", "test --test_env API_TOKEN=hunter2"),
+    ],
+)
+def test_git_is_not_offered_a_backup_that_holds_a_credential(tree, cli, era, name, line):
+    root = tree(era, {name: line})
+    tools.run("git", "init", "--quiet")
+    assert "where git ignores it" in cli("init")
+    (backup,) = root.rglob("*.backup")
+    assert (backup.read_text(), backup.parent.stat().st_mode & 0o777) == (line, 0o700)
+    tools.run("git", "add", "--all")
+    assert "hunter2" not in tools.run("git", "diff", "--cached")
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from typing import NamedTuple
 
 from tfbackend import rc_syntax
-from tfbackend.settings import configure_variables, kinds
-from tfbackend.settings.model import DECLARATIONS
+from tfbackend.settings import configure_variables
 
 # What every plan decides for itself. The interpreter is whichever one builds.
 _REDONE = re.compile(
@@ -36,7 +34,7 @@ _ANSWERS = {
 
 
 class Imported(NamedTuple):
-    settings: dict[str, object]
+    settings: dict[str, str | list[str]]  # Not yet parsed.
     other_lines: list[rc_syntax.Line]  # Those that no setting can hold, such as a config's definition or an import.
 
 
@@ -51,9 +49,8 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
     variables, other_flags = _as_variables(flags_of(*rc_syntax.BUILD_SCOPES))
     for_cuda, _ = _as_variables(flags_of("build:cuda"))
     variables = for_cuda | variables
-    settings: dict[str, object] = {}
-    for answer in configure_variables.answers(variables, cuda=None, rocm=None, hermetic_cuda=hermetic_cuda):
-        settings[answer.setting] = _typed(answer)
+    answers = configure_variables.answers(variables, cuda=None, rocm=None, hermetic_cuda=hermetic_cuda)
+    settings: dict[str, str | list[str]] = {answer.setting: answer.value for answer in answers}
     if variables.get("TF_NEED_CUDA") == "1" and "TF_CUDA_CLANG" not in variables:
         settings["cuda_compiler"] = "nvcc"
     opt_flags = rc_syntax.values(flags_of("build:opt"), "copt")
@@ -65,14 +62,6 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
         settings["startup_flags"] = startup_flags
     rests = (line._replace(words=tuple(_not_imported(line, opt_flags))) for line in lines)
     return Imported(settings, [line for line in rests if line.words])
-
-
-def _typed(answer: configure_variables.Answer) -> object:
-    """An answer as a boolean where it is one. What is not valid stays text, for the caller to report."""
-    if DECLARATIONS[answer.setting].kind is kinds.BOOLEAN:
-        with contextlib.suppress(ValueError):
-            return kinds.boolean(answer.value)
-    return answer.value
 
 
 def _not_imported(line: rc_syntax.Line, opt_flags: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import itertools
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ import tomlkit
 from tfbackend import about
 from tfbackend.building.configure import has_foreign_rc
 from tfbackend.errors import BackendError, raise_all
-from tfbackend.files import atomically, read_text
+from tfbackend.files import PRIVATE_FOLDER, atomically, read_text, write_if_changed
 from tfbackend.products.pyproject.old_rc import USERS_RC, OldRc
 from tfbackend.products.pyproject.vendoring import VENDORED, own_requirement, vendor
 from tfbackend.settings.conditions import variables_named
@@ -27,6 +28,7 @@ from tfbackend.settings.sources import PREFIX
 from tfbackend.tree.model import read_tree
 
 _OUR_NAME = re.compile(r"\s*tf(backend|build)\b(?![-_.])", re.IGNORECASE)
+_PRIVATE_BACKUPS = ".tf_configure.bazelrc.private"  # An sdist leaves out every name that starts as the rc's does.
 
 
 def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
@@ -62,13 +64,20 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
     if old_rc:
         if users_rc := old_rc.users_rc_text():
             _save(root / USERS_RC, users_rc)
-        yield f"Kept {tree.generated_rc.name} as {_back_up(tree.generated_rc).name}."
+        backup = _back_up(tree.generated_rc, private=old_rc.holds_secret)
+        why = ", where git ignores it, since it holds a credential" if old_rc.holds_secret else ""
+        yield f"Kept {tree.generated_rc.name} as {backup.relative_to(tree.root)}{why}."
 
 
-def _back_up(path: Path) -> Path:
-    """Rename a file to the first backup name that is free."""
-    candidates = (path.with_name(f"{path.name}.backup{number or ''}") for number in itertools.count())
-    return path.rename(next(backup for backup in candidates if not backup.exists()))
+def _back_up(path: Path, *, private: bool) -> Path:
+    """Rename a file to the first free backup name. A `private` one goes in a folder that git and other users skip."""
+    folder = path.parent
+    if private:
+        folder /= _PRIVATE_BACKUPS
+        folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+        write_if_changed(folder / ".gitignore", "*\n")
+    candidates = (folder / f"{path.name}.backup{number or ''}" for number in itertools.count())
+    return path.rename(next(backup for backup in candidates if not os.path.lexists(backup)))
 
 
 def _faithful_text(document: Any) -> str:
