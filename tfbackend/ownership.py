@@ -1,4 +1,4 @@
-"""Our files in a folder that may also hold the user's. A manifest says which they are, and no other is touched."""
+"""Replaces our files in a folder that may also hold the user's. A manifest lists ours, and no other is touched."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class ManagedFiles(NamedTuple):
 
     @contextlib.contextmanager
     def replaced(self, *, keep_earlier: bool = False) -> Iterator[Path]:
-        """Stage, check, swap: what the block puts in the folder that it is given takes the place of our files.
+        """Yield a staging folder, whose files replace ours when the block ends.
 
         Nothing changes unless the block succeeds and no file of the user's is in the way.
         """
@@ -39,27 +39,30 @@ class ManagedFiles(NamedTuple):
             staged = sorted(Path(path).relative_to(staging).as_posix() for path, _ in entries_below(staging))
             for name in staged:
                 self._refuse_if_taken(name, earlier)
-            self._list([*earlier, *staged])  # So that each is known as ours, should we be killed among the moves.
+            self._write_manifest([*earlier, *staged])  # First, in case we are killed among the moves.
             for name in staged:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 os.replace(staging / name, self.folder / name)
         if not keep_earlier:
             for name in earlier.difference(staged):
                 self._delete(name)
-            self._list(staged)
+            self._write_manifest(staged)
 
     def _refuse_if_taken(self, name: str, ours: set[str]) -> None:
         path = self.folder / name
         in_the_way = path
         while not os.path.lexists(in_the_way):
             in_the_way = in_the_way.parent
-        is_free = name in ours and not _is_real_folder(path) if in_the_way == path else in_the_way.is_dir()
+        if in_the_way == path:  # Only a file or a link of ours may be replaced.
+            is_free = name in ours and (path.is_symlink() or not path.is_dir())
+        else:
+            is_free = in_the_way.is_dir()
         if not is_free:
             raise BackendError(
                 f"{in_the_way} exists, and tfbackend did not put it there.", "Move it, or choose another folder."
             )
 
-    def _list(self, names: Iterable[str]) -> None:
+    def _write_manifest(self, names: Iterable[str]) -> None:
         manifest = json.dumps({"format": FORMAT, "files": sorted(set(names))}, indent=0)
         write_if_changed(self.folder / self.manifest, manifest)
 
@@ -84,7 +87,3 @@ def _staging_in(folder: Path) -> Iterator[Path]:
             with contextlib.suppress(OSError):
                 folder.rmdir()
         raise
-
-
-def _is_real_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import platform
 import sys
+from typing import Literal, cast
 
-SYSTEMS = {
+System = Literal["linux", "macos", "windows"]
+
+SYSTEMS: dict[str, System] = {
     "linux": "linux",
     "macos": "macos",
     "darwin": "macos",
@@ -23,8 +26,8 @@ ARCHITECTURES = {
 }
 
 
-def this_system() -> str:
-    return SYSTEMS.get(sys.platform, sys.platform)
+def this_system() -> System:
+    return SYSTEMS.get(sys.platform, cast(System, sys.platform))  # An unsupported one equals none of the three.
 
 
 def this_architecture() -> str:

@@ -1,1 +1,1 @@
-"""What the machine has. `model` holds the facts as plain values, so that any machine can be described in a test."""
+"""Detects what the machine has. `model` holds the facts as plain values, so that a test can describe any machine."""

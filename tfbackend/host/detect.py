@@ -1,4 +1,4 @@
-"""Looks at this machine, asking only the questions that the settings make relevant."""
+"""Detects what this machine has, skipping whatever the settings make irrelevant."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ DEFAULT_ROCM = Path("/opt/rocm")
 
 
 class Needs(NamedTuple):
-    """What the tree, the rc files and the settings together ask of the machine."""
+    """What a build requires of the machine, by the tree, the rc files and the settings."""
 
     programs: Sequence[str]  # Those that actions run.
     packages: Sequence[str]  # Those that actions import from the host's Python.
@@ -50,25 +50,19 @@ def detect_host(
         memory=resources.usable_memory(),
         cpu=cpu,
         compilers=found.compilers,
-        compiler_error=found.complaint,
+        compiler_error=found.error,
         tool_folders=folders,
         named_tools=named,
         certificates=_certificates(settings.ca_certificates) if settings.ca_certificates else "",
         environ=environ,
     )
-    if settings.cuda or settings.rocm:
-        host = _with_gpus(host, settings)
-    return _with_windows(host) if host.system == "windows" else host
-
-
-def _with_gpus(host: Host, settings: Settings) -> Host:
     if settings.cuda:
         host = host._replace(cuda=gpus.cuda_toolkit(settings.cuda_path, settings.cuda_version))
     if settings.cuda and not settings.compute_capabilities:
         host = host._replace(gpus=gpus.nvidia_capabilities())
     if settings.rocm:
         host = host._replace(amd_gpus=gpus.amd_targets(settings.rocm_path or DEFAULT_ROCM))
-    return host
+    return _with_windows(host) if host.system == "windows" else host
 
 
 def _with_windows(host: Host) -> Host:

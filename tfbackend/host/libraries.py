@@ -15,7 +15,7 @@ _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib"
 
 
 class SystemLibraries:
-    """Finds libraries as the loader would, and in `more_folders`. None counts that is inside `temporary_folders`."""
+    """Finds libraries as the loader would, and in `more_folders`. Those under `temporary_folders` are ignored."""
 
     def __init__(self, more_folders: Sequence[Path], temporary_folders: Sequence[Path]) -> None:
         self._more_folders = more_folders
@@ -26,9 +26,9 @@ class SystemLibraries:
         named = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_DEFAULT_FOLDERS]
         candidates = [folder / name for folder in (*map(Path, named), *self._more_folders)]
         candidates += [path for path in self._in_loader_cache if path.name == name]
-        return next((path for path in candidates if self._serves(path, binary)), None)
+        return next((path for path in candidates if self._is_usable(path, binary)), None)
 
-    def _serves(self, path: Path, binary: Binary) -> bool:
+    def _is_usable(self, path: Path, binary: Binary) -> bool:
         if not path.is_absolute() or not self._temporary_folders.isdisjoint(path.resolve().parents):
             return False
         library = read_binary(path)

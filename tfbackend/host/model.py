@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from tfbackend.systems import System
 from tfbackend.versions import Numbers, dotted
+
+Vendor = Literal["gcc", "clang", "msvc"]
 
 
 class PythonWithBuildPackages(NamedTuple):
@@ -43,7 +46,7 @@ class Python(NamedTuple):
 
 class Compiler(NamedTuple):
     path: str
-    vendor: str  # "gcc", "clang" or "msvc".
+    vendor: Vendor
     version: Numbers
     identity: str = ""  # Changes when the program does.
     native: str = ""  # Changes with the meaning of -march=native.
@@ -94,7 +97,7 @@ class ToolchainGaps(NamedTuple):
 
 
 class Host(NamedTuple):
-    system: str
+    system: System
     architecture: str
     python: Python
     cores: int

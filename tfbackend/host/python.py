@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -21,13 +22,23 @@ from tfbackend.versions import dotted
 _QUERY = """
 import json, sys, sysconfig
 try:
-    versions = dict((name, __import__(name).__version__) for name in sys.argv[1:])
+    has = dict((name, __import__(name).__version__) for name in sys.argv[1:])
 except (ImportError, AttributeError):
-    versions = None
+    has = None
 flags = getattr(sys, "abiflags", "mu" if sys.maxunicode > 65535 and sys.version_info[0] == 2 else "")
 base = getattr(sys, "_base_executable", sys.executable)
-print(json.dumps([sys.version_info[:2], flags, base, sys.executable, sysconfig.get_path("purelib"), versions]))
+site = sysconfig.get_path("purelib")
+print(json.dumps(dict(release=sys.version_info[:2], flags=flags, base=base, own=sys.executable, site=site, has=has)))
 """
+
+
+class _Reply(NamedTuple):
+    release: list[int]
+    flags: str
+    base: str  # The interpreter outside any virtual environment.
+    own: str
+    site: str
+    has: dict[str, str] | None  # The version of each package, if it has them all.
 
 
 def running_python() -> Python:
@@ -43,23 +54,22 @@ def named_python(name: str, root: Path, packages: Sequence[str]) -> Python:
     program = find_program(name, root) or find_program(f"python{name}", root)
     result = process.capture([program or name, "-E", "-c", _QUERY, *modules], cwd=Path(root.anchor), timeout=60)
     try:
-        version, flags, base, own, site, versions = json.loads(result.stdout.splitlines()[-1])
-    except (ValueError, IndexError):
+        reply = _Reply(**json.loads(result.stdout.splitlines()[-1]))
+    except (ValueError, IndexError, TypeError):
         raise BackendError(
             f"`python` is {name!r}, which does not run as a Python interpreter.\n{result.tail}",
             "Give the name or the path of one, or unset PYTHON_BIN_PATH if the value came from there.",
         ) from None
-    has_packages = versions and all(each.specifier.contains(versions[each.name], prereleases=True) for each in wanted)
-    with_build_packages = None
-    if has_packages:
-        with_build_packages = PythonWithBuildPackages(
-            Path(own).as_posix(), Path(site).as_posix(), versions.get("numpy", "")
-        )
-    return Python(_outside_venv(base, tuple(version)), tuple(version), flags, with_build_packages)
+    version = tuple(reply.release)
+    python = Python(_outside_venv(reply.base, version), version, reply.flags)
+    if not reply.has or not all(each.specifier.contains(reply.has[each.name], prereleases=True) for each in wanted):
+        return python
+    own, site = Path(reply.own).as_posix(), Path(reply.site).as_posix()
+    return python._replace(with_build_packages=PythonWithBuildPackages(own, site, reply.has.get("numpy", "")))
 
 
 def _outside_venv(executable: str, version: tuple[int, ...]) -> str:
-    """The one path of an installation's interpreter, however it was reached."""
+    """The canonical path of an interpreter, outside any virtual environment."""
     real = Path(real_path(executable))
     config = real.parent.parent / "pyvenv.cfg"
     if config.is_file():  # Before 3.11 a virtual environment made with copies names its own interpreter as the base.

@@ -7,23 +7,23 @@ import math
 import os
 import platform
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
-_KB, _MB, _GB = 1 << 10, 1 << 20, 1 << 30
+_MB, _GB = 1 << 20, 1 << 30
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_memory(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     """The MB that a build may count on."""
-    memory, available = _total_and_available()
+    machine = psutil.virtual_memory()
+    memory = machine.total
     # What is free counts only once others hold half the machine, and in whole GB, so that the rc rarely changes.
-    if available <= memory / 2:
-        memory = max(1, available // _GB) * _GB
+    if machine.available <= memory / 2:
+        memory = max(1, machine.available // _GB) * _GB
     for folder in _groups("memory", cgroups, membership):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
             memory = min([memory, *_numbers(folder / name)])
@@ -31,7 +31,7 @@ def usable_memory(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> i
 
 
 def usable_cores(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else (os.cpu_count() or 1)
     for folder in _groups("cpu", cgroups, membership):
         # Version 2 has both numbers in cpu.max, and version 1 a file for each.
         names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -48,15 +48,6 @@ def cpu_description() -> str:
         first = info.read(8192).partition("\n\n")[0]
         return " ".join(re.findall(r"^(?:model name|flags|Features|CPU part|cpu)\s*: (.*)", first, re.MULTILINE))
     return platform.processor()
-
-
-def _total_and_available() -> tuple[int, int]:
-    if sys.platform == "linux":  # Importing psutil would be the slowest step of a warm build's planning.
-        kilobytes = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text("ascii").splitlines())
-        available = kilobytes.get("MemAvailable:", kilobytes["MemFree:"])
-        return int(kilobytes["MemTotal:"]) * _KB, int(available) * _KB
-    machine = psutil.virtual_memory()
-    return machine.total, machine.available
 
 
 def _groups(controller: str, cgroups: Path, membership: Path) -> Iterator[Path]:

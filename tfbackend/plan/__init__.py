@@ -1,1 +1,1 @@
-"""Turns settings, tree and host into a plan. Nothing here reads or writes a file or starts a process."""
+"""Turns settings, tree and host into a plan. Nothing here looks at the checkout or the machine itself."""

@@ -19,6 +19,7 @@ from tfbackend.plan.options import EffectiveOptions, Option, action_env, config,
 from tfbackend.settings.configure_variables import VARIABLES
 from tfbackend.settings.kinds import Capability
 from tfbackend.settings.origins import Source
+from tfbackend.systems import System
 from tfbackend.tree.features import NVCC_WITH_CLANG
 from tfbackend.tree.model import Tree
 from tfbackend.versions import Numbers, dotted, numbers
@@ -78,7 +79,7 @@ def cuda_choices(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions
         )
 
 
-def _refuse_where_unsupported(tree: Tree, system: str) -> None:
+def _refuse_where_unsupported(tree: Tree, system: System) -> None:
     if system == "macos":
         raise BackendError(
             "`cuda` is on, but there is no CUDA for macOS.", "Turn it off, or use an override for Linux."
@@ -118,16 +119,17 @@ def _config_for_clang(tree: Tree, toolchain: Toolchain) -> str | None:
 
 def _hermetic(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     if toolchain.cuda_version != configured_version(facts):
-        yield from _another_version(facts, toolchain.cuda_version)
+        yield from _non_default_version(facts, toolchain.cuda_version)
     for setting, variable in _VARIABLES.items():
         if value := getattr(facts.settings, setting):
             exact = dotted(exact_version(facts, LIBRARIES[setting], value)) if setting in LIBRARIES else value
             yield repo_env(variable.hermetic, exact, setting)
     if toolchain.capabilities:
-        yield repo_env("HERMETIC_CUDA_COMPUTE_CAPABILITIES", _spelled(toolchain.capabilities), "compute_capabilities")
+        listed = _as_sm_list(toolchain.capabilities)
+        yield repo_env("HERMETIC_CUDA_COMPUTE_CAPABILITIES", listed, "compute_capabilities")
 
 
-def _another_version(facts: Facts, cuda: Numbers) -> Iterator[Option]:
+def _non_default_version(facts: Facts, cuda: Numbers) -> Iterator[Option]:
     """Options for a CUDA that is not the tree's default: its version, and libraries that go with it."""
     settings = facts.settings
     configs = version_configs(facts, cuda)
@@ -162,7 +164,7 @@ def _local(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     if facts.tree.features.dotted_capabilities:
         listed = ",".join(capability.dotted for capability in toolchain.capabilities)
     else:
-        listed = _spelled(toolchain.capabilities)
+        listed = _as_sm_list(toolchain.capabilities)
     # Only repository rules read it. As an --action_env it would be in the key of every CPU compile too.
     yield repo_env("TF_CUDA_COMPUTE_CAPABILITIES", listed, "compute_capabilities")
 
@@ -176,8 +178,8 @@ def _library_folders(facts: Facts, toolkit: str) -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def _spelled(capabilities: Sequence[Capability]) -> str:
-    """A list with machine code for each GPU, and PTX for the newest. The tree would sort dotted values as text."""
+def _as_sm_list(capabilities: Sequence[Capability]) -> str:
+    """The tree's list, with machine code for each GPU, and PTX for the newest. It would sort dotted values as text."""
     names = []
     for capability in capabilities:
         usual_form = "compute" if capability == capabilities[-1] else "sm"

@@ -1,51 +1,59 @@
-"""What each CUDA release and each Clang can do. Anything newer than these tables gets the benefit of the doubt."""
+"""Which compilers and GPUs each CUDA release supports. Anything newer than these tables is assumed to work."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from tfbackend.host.model import Vendor
 from tfbackend.versions import Numbers
 
+
+class _Oldest(NamedTuple):
+    cuda: Numbers
+    clang: int
+
+
 # From each CUDA release on: the newest GCC and the newest Clang that nvcc accepts as its host compiler.
-_NEWEST_HOST: dict[Numbers, tuple[int, int]] = {
-    (9, 0): (6, 3),
-    (9, 2): (7, 5),
-    (10, 0): (7, 6),
-    (10, 1): (8, 8),
-    (11, 0): (9, 9),
-    (11, 1): (10, 10),
-    (11, 2): (10, 11),
-    (11, 4): (11, 12),
-    (11, 6): (11, 13),
-    (11, 8): (11, 14),
-    (12, 0): (12, 14),
-    (12, 1): (12, 15),
-    (12, 2): (12, 16),
-    (12, 4): (13, 17),
-    (12, 6): (13, 18),
-    (12, 8): (14, 19),
-    (13, 0): (15, 20),
-    (13, 1): (15, 21),
-    (13, 4): (16, 22),
+_NEWEST_HOST: dict[Numbers, dict[Vendor, int]] = {
+    (9, 0): {"gcc": 6, "clang": 3},
+    (9, 2): {"gcc": 7, "clang": 5},
+    (10, 0): {"gcc": 7, "clang": 6},
+    (10, 1): {"gcc": 8, "clang": 8},
+    (11, 0): {"gcc": 9, "clang": 9},
+    (11, 1): {"gcc": 10, "clang": 10},
+    (11, 2): {"gcc": 10, "clang": 11},
+    (11, 4): {"gcc": 11, "clang": 12},
+    (11, 6): {"gcc": 11, "clang": 13},
+    (11, 8): {"gcc": 11, "clang": 14},
+    (12, 0): {"gcc": 12, "clang": 14},
+    (12, 1): {"gcc": 12, "clang": 15},
+    (12, 2): {"gcc": 12, "clang": 16},
+    (12, 4): {"gcc": 13, "clang": 17},
+    (12, 6): {"gcc": 13, "clang": 18},
+    (12, 8): {"gcc": 14, "clang": 19},
+    (13, 0): {"gcc": 15, "clang": 20},
+    (13, 1): {"gcc": 15, "clang": 21},
+    (13, 4): {"gcc": 16, "clang": 22},
 }
 _NEWEST_KNOWN = (13, 5)
 # For each capability: the first CUDA release and the first Clang that compile for it.
-_FIRST: dict[int, tuple[Numbers, int]] = {
-    **dict.fromkeys((30, 32, 35, 37, 50, 52, 53, 60, 61, 62), ((8, 0), 4)),
-    70: ((9, 0), 6),
-    72: ((9, 1), 7),
-    75: ((10, 0), 8),
-    80: ((11, 0), 11),
-    86: ((11, 1), 13),
-    87: ((11, 4), 16),
-    89: ((11, 8), 16),
-    90: ((11, 8), 16),
-    100: ((12, 8), 20),
-    101: ((12, 8), 20),
-    103: ((12, 9), 21),
-    110: ((13, 0), 22),
-    120: ((12, 8), 20),
-    121: ((12, 9), 21),
+_FIRST: dict[int, _Oldest] = {
+    **dict.fromkeys((30, 32, 35, 37, 50, 52, 53, 60, 61, 62), _Oldest((8, 0), clang=4)),
+    70: _Oldest((9, 0), clang=6),
+    72: _Oldest((9, 1), clang=7),
+    75: _Oldest((10, 0), clang=8),
+    80: _Oldest((11, 0), clang=11),
+    86: _Oldest((11, 1), clang=13),
+    87: _Oldest((11, 4), clang=16),
+    89: _Oldest((11, 8), clang=16),
+    90: _Oldest((11, 8), clang=16),
+    100: _Oldest((12, 8), clang=20),
+    101: _Oldest((12, 8), clang=20),
+    103: _Oldest((12, 9), clang=21),
+    110: _Oldest((13, 0), clang=22),
+    120: _Oldest((12, 8), clang=20),
+    121: _Oldest((12, 9), clang=21),
 }
-_NO_LIMIT: tuple[Numbers, int] = ((), 0)
 # From each CUDA release on: the oldest capability that it still compiles for.
 _OLDEST_KEPT: dict[Numbers, int] = {(11, 0): 35, (12, 0): 50, (13, 0): 75}
 # The Clang that hermetic trees download unless told otherwise.
@@ -64,13 +72,12 @@ _COMPANIONS: dict[Numbers, dict[str, str]] = {
 }
 
 
-def nvcc_accepts(cuda: Numbers, vendor: str, major: int) -> bool:
+def nvcc_accepts(cuda: Numbers, vendor: Vendor, major: int) -> bool:
     series = (*cuda, 0)[:2]
     known = [release for release in _NEWEST_HOST if release <= series]
-    if not known or series > _NEWEST_KNOWN or vendor not in ("gcc", "clang"):
+    if not known or series > _NEWEST_KNOWN or vendor == "msvc":
         return True
-    newest_gcc, newest_clang = _NEWEST_HOST[max(known)]
-    return major <= (newest_clang if vendor == "clang" else newest_gcc)
+    return major <= _NEWEST_HOST[max(known)][vendor]
 
 
 def is_known(capability: int) -> bool:
@@ -78,13 +85,11 @@ def is_known(capability: int) -> bool:
 
 
 def first_cuda(capability: int) -> Numbers:
-    cuda, _ = _FIRST.get(capability, _NO_LIMIT)
-    return cuda
+    return _FIRST[capability].cuda if is_known(capability) else ()
 
 
 def first_clang(capability: int) -> int:
-    _, clang = _FIRST.get(capability, _NO_LIMIT)
-    return clang
+    return _FIRST[capability].clang if is_known(capability) else 0
 
 
 def compiles_for(cuda: Numbers, capability: int) -> bool:

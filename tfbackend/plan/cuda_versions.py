@@ -44,7 +44,7 @@ def exact_version(facts: Facts, library: str, given: str) -> Numbers:
 
 
 def choose_version(facts: Facts) -> Numbers:
-    """The CUDA version, or nothing where it cannot be told."""
+    """The CUDA version, or () if it is unknown."""
     settings, toolkit = facts.settings, facts.host.cuda
     hermetic = facts.tree.features.hermetic_cuda
     if settings.cuda_version:
@@ -60,7 +60,7 @@ def choose_version(facts: Facts) -> Numbers:
 
 
 def _version_for_toolkit(facts: Facts, series: Numbers, default: Numbers) -> Numbers:
-    """A toolkit tells only its series, so the oldest of that series is all that the wheel can require."""
+    """The version for a local toolkit. That tells only major.minor, so the wheel can require only the oldest such."""
     if default[:2] == series:
         return default
     listed = facts.tree.cuda_downloads.versions.get("CUDA", [])
@@ -68,19 +68,19 @@ def _version_for_toolkit(facts: Facts, series: Numbers, default: Numbers) -> Num
 
 
 def _capable_version(facts: Facts, default: Numbers) -> Numbers:
-    """The default if it serves the GPUs, or else the listed version that does and is nearest to it."""
+    """The default if it supports the GPUs, or else the listed version that does and is nearest to it."""
     gpus, listed = [each.number for each in _wanted_capabilities(facts)], facts.tree.cuda_downloads
 
-    def serves(version: Numbers) -> bool:
+    def supports_gpus(version: Numbers) -> bool:
         return all(cuda_tables.compiles_for(version, gpu) for gpu in gpus)
 
-    if serves(default):
+    if supports_gpus(default):
         return default
     known = list(listed.versions.get("CUDA", []))
     oldest_capable = max(map(cuda_tables.first_cuda, gpus))
     if not listed.is_complete and oldest_capable > default:  # The real list goes on to newer ones, but not to older.
         known.append(cuda_tables.last_of_series("CUDA", oldest_capable))
-    able = sorted(filter(serves, known))
+    able = sorted(filter(supports_gpus, known))
     if newer := [version for version in able if version > default]:
         return newer[0]
     return able[-1] if able else default

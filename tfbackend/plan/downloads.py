@@ -24,7 +24,7 @@ def download_options(facts: Facts) -> Iterator[Option]:
     if bundle is None:
         yield from _repository_cache(facts)
     if facts.tree.features.hermetic_python:
-        yield from _pip_out_of_isolation("pip uses your index")
+        yield from _expose_pip_config("pip uses your index")
     if facts.settings.offline:
         yield from offline_options(facts, bundle)
     elif rules := downloader_rules(facts):
@@ -45,7 +45,7 @@ def offline_options(facts: Facts, bundle: Bundle | None) -> Iterator[Option]:
     if rules := registry_block(facts):
         yield Option(f"{bazel.downloader_config_flag}={rules.path.as_posix()}", "offline")
     if not facts.tree.features.hermetic_python:  # Such a tree has these already.
-        yield from _pip_out_of_isolation("offline")
+        yield from _expose_pip_config("offline")
     yield repo_env("PIP_NO_INDEX", "1", "offline")
     if bundle:
         yield repo_env("PIP_FIND_LINKS", bundle.packages.as_uri(), "offline")
@@ -98,7 +98,7 @@ def _repository_cache(facts: Facts) -> Iterator[Option]:
         yield Option(_NO_CONTENTS_CACHE, "Bazel refuses one inside the checkout")
 
 
-def _pip_out_of_isolation(reason: str) -> Iterator[Option]:
+def _expose_pip_config(reason: str) -> Iterator[Option]:
     """Options that show the user's index, certificates and pip.conf to the pip that rules_python runs."""
     yield repo_env("RULES_PYTHON_PIP_ISOLATED", "0", reason)
     yield repo_env("PIP_REQUIRE_VIRTUALENV", "0", reason)  # A common line in pip.conf, and this pip has none.

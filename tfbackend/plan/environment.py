@@ -1,4 +1,4 @@
-"""The environments of actions and of Bazel itself. The first is part of every action's key, so it is fixed."""
+"""The environment variables of actions and of Bazel itself. Those of actions are in every key, so are fixed."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def passthrough_options(facts: Facts) -> Iterator[Option]:
 
 
 def reaches_tools_by_link(facts: Facts) -> bool:
-    """Whether actions find our copies of tools from their own folder, so that no key names the state folder."""
+    """Whether the actions' PATH can reach our tools by a relative link, so that no key names the state folder."""
     kept = {name for name, folder in facts.host.tool_folders.items() if folder == facts.state.tools.as_posix()}
     if not kept or not kept <= _RUN_FROM_THE_EXECUTION_ROOT or output_base(facts) is None:
         return False
@@ -109,7 +109,7 @@ def action_variables(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
 
 
 def seen_by_actions(facts: Facts, toolchain: Toolchain) -> dict[str, str]:
-    """The environment that an action ends up with, once every rc file has had its say."""
+    """The environment of an action, after every rc file is applied."""
     ours = [action_env(name, value, "") for name, value in action_variables(facts, toolchain).items()]
     own = user_options(facts.settings)
     in_order = [*(option for option in own if not option.raw), *ours, *(option for option in own if option.raw)]

@@ -10,7 +10,7 @@ from tfbackend.host.model import Compiler, Host
 from tfbackend.plan.options import EffectiveOptions
 from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.settings.kinds import Capability
-from tfbackend.settings.model import Settings
+from tfbackend.settings.model import GpuCompiler, Settings
 from tfbackend.state.layout import State
 from tfbackend.tree.identity import Identity
 from tfbackend.tree.model import Tree
@@ -39,7 +39,7 @@ class Facts(NamedTuple):
 class Toolchain(NamedTuple):
     hermetic: bool
     compiler: Compiler | None  # None where it is hermetic or a custom crosstool's, or where none is installed.
-    gpu_compiler: str | None = None  # "clang" or "nvcc".
+    gpu_compiler: GpuCompiler | None = None
     cuda_version: Numbers = ()
     capabilities: tuple[Capability, ...] = ()
     crosstool: str | None = None  # The label of a custom one.
@@ -79,7 +79,7 @@ class Plan(NamedTuple):
     jobs: int
     identity: Identity
     tag: str
-    choices: tuple[str, ...]  # What was decided for the user that they would want to hear.
+    choices: tuple[str, ...]  # Notes for the user on versions that were chosen for them.
 
     @property
     def wheel(self) -> str | None:

@@ -1,8 +1,7 @@
-"""The wheel's name and version: how the tree is told them, and what it will make of that."""
+"""Passes the wheel's name and version to the tree, and predicts what the built wheel will be called."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from packaging.version import InvalidVersion, Version
@@ -10,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 from tfbackend.errors import BackendError
 from tfbackend.plan.options import EffectiveOptions, Option, config, repo_env, user_options
 from tfbackend.settings.model import Settings
+from tfbackend.systems import System
 from tfbackend.tree.identity import LABEL, Identity, with_label
 from tfbackend.tree.model import Tree
 from tfbackend.tree.recipe import Recipe
@@ -21,7 +21,6 @@ _VARIABLES = {
     "git_hash": "ML_WHEEL_GIT_HASH",
     "version_suffix": "ML_WHEEL_VERSION_SUFFIX",
 }
-_PLAINLY_NORMAL = r"(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*))*(\.dev0\+selfbuilt)?"
 _USED_BY_TYPE = {
     "snapshot": (),
     "release": ("version_suffix",),
@@ -40,15 +39,15 @@ def identity_options(settings: Settings, tree: Tree, today: str) -> list[Option]
     return [repo_env(_VARIABLES[name], value, name) for name, value in values.items() if value]
 
 
-def identifying_options(settings: Settings, tree: Tree, system: str, today: str) -> EffectiveOptions:
-    """What shapes the wheel's metadata, with no look at the host. Raw flags and .bazelrc.user can rename it too."""
+def identifying_options(settings: Settings, tree: Tree, system: System, today: str) -> EffectiveOptions:
+    """The options that affect the wheel's metadata, raw flags and .bazelrc.user included. No host is needed."""
     ours = [config("cuda", "cuda")] if settings.cuda else []
     ours += [*identity_options(settings, tree, today), *user_options(settings)]
     return EffectiveOptions.of(tree, system, ours)
 
 
-def identity_as_built(settings: Settings, tree: Tree, recipe: Recipe | None, system: str, today: str) -> Identity:
-    """What the tree's own wheel rule will make."""
+def identity_as_built(settings: Settings, tree: Tree, recipe: Recipe | None, system: System, today: str) -> Identity:
+    """The name and version that the tree's wheel rule will give, before any `label`."""
     seen = identifying_options(settings, tree, system, today).variables
     variables = {variable: seen[variable] for variable in _VARIABLES.values() if seen.get(variable)}
     known_recipe = recipe is not None and (recipe == tree.recipe or recipe.setup_script is not None)
@@ -57,12 +56,12 @@ def identity_as_built(settings: Settings, tree: Tree, recipe: Recipe | None, sys
         return Identity(name, None, variables)
     version = tree.version
     if tree.features.typed_versions:
-        version += _ending(variables)
-    return Identity(variables.get("WHEEL_NAME", "tensorflow"), _checked(version, tree), variables)
+        version += _version_ending(variables)
+    return Identity(variables.get("WHEEL_NAME", "tensorflow"), _normalised(version, tree), variables)
 
 
-def expected_identity(settings: Settings, tree: Tree, recipe: Recipe | None, system: str, today: str) -> Identity:
-    """What is delivered: the wheel as built, with its label."""
+def expected_identity(settings: Settings, tree: Tree, recipe: Recipe | None, system: System, today: str) -> Identity:
+    """The name and version of the delivered wheel: as built, and then with its `label`."""
     identity = identity_as_built(settings, tree, recipe, system, today)
     if label := settings.label or (tree.sdist_identity and tree.sdist_identity.label):
         version = identity.version and with_label(identity.version, label)
@@ -103,7 +102,7 @@ def _listed(settings: list[str]) -> str:
     return " or ".join(f"`{name}`" for name in settings)
 
 
-def _ending(variables: Mapping[str, str]) -> str:
+def _version_ending(variables: Mapping[str, str]) -> str:
     """What the tree will add to its version, given these variables."""
     wheel_type = variables.get("ML_WHEEL_TYPE", "snapshot")
     if wheel_type not in _USED_BY_TYPE:
@@ -120,10 +119,8 @@ def _ending(variables: Mapping[str, str]) -> str:
     return ending.replace("-", "")
 
 
-def _checked(version: str, tree: Tree) -> str:
+def _normalised(version: str, tree: Tree) -> str:
     """The version in its normal form, which must also be the form in which Bazel expects the file."""
-    if re.fullmatch(_PLAINLY_NORMAL, version):  # Importing `packaging` would slow every warm build.
-        return version
     try:
         normal = str(Version(version))
     except InvalidVersion:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tfbackend.plan.options import EffectiveOptions
 from tfbackend.settings.model import Settings
+from tfbackend.systems import System
 from tfbackend.tree.model import Tree
 from tfbackend.tree.recipe import Recipe
 
@@ -11,7 +12,7 @@ from tfbackend.tree.recipe import Recipe
 OPTIONAL = ("git",)
 
 
-def needed_programs(settings: Settings, tree: Tree, recipe: Recipe | None, system: str) -> list[str]:
+def needed_programs(settings: Settings, tree: Tree, recipe: Recipe | None, system: System) -> list[str]:
     if system == "windows":
         return []
     programs = ["bash", "python3", *OPTIONAL]
@@ -25,14 +26,14 @@ def needed_programs(settings: Settings, tree: Tree, recipe: Recipe | None, syste
     return programs
 
 
-def builds_openmp(settings: Settings, tree: Tree, system: str) -> bool:
+def builds_openmp(settings: Settings, tree: Tree, system: System) -> bool:
     """Whether the build compiles LLVM's OpenMP runtime, as `mkl` does."""
     configs = ["mkl"] if settings.mkl else []
     return "--define=build_with_openmp=true" in EffectiveOptions.requested(settings, tree, system, *configs)
 
 
 def _runs_patchelf(settings: Settings, tree: Tree, recipe: Recipe) -> bool:
-    if not recipe.pywrap_spares_patchelf:
+    if not recipe.pywrap_skips_patchelf:
         return recipe.runs_patchelf
     if settings.pywrap is not None:
         return not settings.pywrap

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tfbackend import rc_syntax
 from tfbackend.settings.model import Settings
+from tfbackend.systems import System
 from tfbackend.tree.model import Tree
 from tfbackend.tree.rc_files import chooses_rc_files
 
@@ -71,18 +72,18 @@ class EffectiveOptions:
         self.flags = tuple(flags)  # In order, each in its one-word spelling.
 
     @classmethod
-    def of(cls, tree: Tree, system: str, ours: Iterable[Option] = ()) -> EffectiveOptions:
+    def of(cls, tree: Tree, system: System, ours: Iterable[Option] = ()) -> EffectiveOptions:
         """The tree's rc files and the user's, with these options where the generated rc is imported."""
         return _expanded(tuple(tree.rc_with(as_lines(ours))), system)
 
     @classmethod
-    def requested(cls, settings: Settings, tree: Tree, system: str, *configs: str) -> EffectiveOptions:
-        """What is asked for before any planning: the rc files, these configs, and the user's configs and flags."""
+    def requested(cls, settings: Settings, tree: Tree, system: System, *configs: str) -> EffectiveOptions:
+        """The options before any planning: the rc files, these configs, and the user's configs and flags."""
         return cls.of(tree, system, [*(config(name, name) for name in configs), *user_options(settings)])
 
     @classmethod
     def of_config(cls, tree: Tree, name: str) -> EffectiveOptions:
-        """What one config adds."""
+        """The options that one config expands to."""
         return cls(rc_syntax.expand(tree.rc, config=name))
 
     def __contains__(self, flag: str) -> bool:
@@ -101,7 +102,7 @@ class EffectiveOptions:
         return f"--config={name}" in self.flags
 
     def is_on(self, name: str, *, default: bool) -> bool:
-        """The last word on a boolean option, in any of its spellings."""
+        """The final value of a boolean option, in any of its spellings."""
         on = default
         for flag in self.flags:
             given, _, value = flag.partition("=")
@@ -137,5 +138,5 @@ class EffectiveOptions:
 
 
 @functools.lru_cache(maxsize=8)  # Many topics ask the same.
-def _expanded(lines: tuple[rc_syntax.Line, ...], system: str) -> EffectiveOptions:
+def _expanded(lines: tuple[rc_syntax.Line, ...], system: System) -> EffectiveOptions:
     return EffectiveOptions(rc_syntax.expand(lines, system))

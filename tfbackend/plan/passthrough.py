@@ -1,4 +1,4 @@
-"""The variables that `env` lets into a build."""
+"""The environment variables that the `env` setting passes to a build."""
 
 from __future__ import annotations
 
@@ -18,11 +18,9 @@ from tfbackend.settings.model import Settings
 OPTION_FOR = {"CPPFLAGS": "copt", "CFLAGS": "conlyopt", "CXXFLAGS": "cxxopt", "LDFLAGS": "linkopt"}
 _SEARCH_PATHS = ("PATH", "PYTHONPATH")
 _INCLUDE_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter")
-_OURS = re.compile(r"TF(BUILD|BACKEND)_\w*|(HERMETIC|TF)_PYTHON_VERSION|ABI_VERSION|TEST_TMPDIR")
+_RESERVED = re.compile(r"TF(BUILD|BACKEND)_\w*|(HERMETIC|TF)_PYTHON_VERSION|ABI_VERSION|TEST_TMPDIR")
 # What a shell or a frontend sets anew each time. In a key, one would cost a whole build.
-_NEVER_THE_SAME = re.compile(
-    r"_|_PYPROJECT_\w+|PEP517_\w+|PIP_BUILD_TRACKER|PYTHON(NOUSERSITE|IOENCODING)|(OLD)?PWD|SHLVL"
-)
+_VOLATILE = re.compile(r"_|_PYPROJECT_\w+|PEP517_\w+|PIP_BUILD_TRACKER|PYTHON(NOUSERSITE|IOENCODING)|(OLD)?PWD|SHLVL")
 
 
 def passthrough_variables(settings: Settings, environ: Mapping[str, str], separator: str) -> dict[str, str]:
@@ -78,11 +76,11 @@ def _matching(pattern: str, environ: Mapping[str, str]) -> list[str]:
     if "*" not in pattern:
         return [pattern] if pattern in environ else []
     names = (name for name in environ if name.isidentifier() and fnmatch.fnmatchcase(name, pattern))
-    return [name for name in names if not _is_planned(name) and not _NEVER_THE_SAME.fullmatch(name)]
+    return [name for name in names if not _is_planned(name) and not _VOLATILE.fullmatch(name)]
 
 
 def _is_planned(name: str) -> bool:
-    return name in ALL_VARIABLES or bool(_OURS.fullmatch(name))
+    return name in ALL_VARIABLES or bool(_RESERVED.fullmatch(name))
 
 
 def _planned_error(name: str) -> BackendError:

@@ -1,4 +1,4 @@
-"""The one function that makes a plan. It asks each topic's module for its options."""
+"""Makes the plan, by gathering the Bazel options of each topic."""
 
 from __future__ import annotations
 
@@ -6,25 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError, collecting, raise_all
-from tfbackend.plan import (
-    accelerators,
-    caches,
-    cuda,
-    downloads,
-    environment,
-    naming,
-    platforms,
-    rc,
-    remote,
-    resources,
-    shims,
-    xla,
-)
+from tfbackend.plan import caches, cuda, downloads, environment, naming, platforms, rc, remote, resources, shims
 from tfbackend.plan.fingerprint import fingerprint_options
 from tfbackend.plan.model import Facts, Plan, Toolchain
 from tfbackend.plan.options import EffectiveOptions, Option, user_options
 from tfbackend.plan.python import python_options
-from tfbackend.plan.switches import switch_options
+from tfbackend.plan.switches import switch_options, xla_options
 from tfbackend.plan.toolchain import choose_toolchain, compiler_wrapper, target_architecture, toolchain_options
 from tfbackend.secrets import holds_secret
 
@@ -39,7 +26,7 @@ def make_plan(facts: Facts) -> Plan:
     with collecting(mistakes):
         identity = naming.expected_identity(settings, tree, facts.recipe, host.system, facts.today)
     with collecting(mistakes):
-        chosen = _for_this_bazel(rc.in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
+        chosen = _spelled_for_bazel(rc.in_order(facts, _choose_options(facts, toolchain)), facts.bazel)
     raise_all(mistakes)
 
     rc_text = rc.render(chosen)
@@ -76,7 +63,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(lambda: switch_options(facts))
     add(lambda: toolchain_options(facts, toolchain))
     add(lambda: cuda.cuda_options(facts, toolchain))
-    add(lambda: accelerators.accelerator_options(facts, toolchain))
+    add(lambda: platforms.accelerator_options(facts, toolchain))
     add(lambda: platforms.platform_options(facts, toolchain))
     add(lambda: python_options(facts))
     add(lambda: naming.identity_options(facts.settings, facts.tree, facts.today))
@@ -84,7 +71,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(lambda: caches.cache_options(facts))
     add(lambda: remote.remote_options(facts))
     add(lambda: downloads.download_options(facts))
-    add(lambda: xla.xla_options(facts, toolchain))
+    add(lambda: xla_options(facts, toolchain))
     add(lambda: environment.exported_options(facts, toolchain))
     add(lambda: environment.environment_options(facts, toolchain))
     add(lambda: environment.passthrough_options(facts))
@@ -96,7 +83,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
 
 
 def _secrets_among(chosen: Iterable[Option]) -> Iterator[BackendError]:
-    """The last guard of the rc, for whatever brought a secret this far."""
+    """An error for each option that would put a secret in the rc, whatever its source."""
     for option in chosen:
         if holds_secret(option.flag):
             yield BackendError(
@@ -105,13 +92,9 @@ def _secrets_among(chosen: Iterable[Option]) -> Iterator[BackendError]:
             )
 
 
-def _for_this_bazel(chosen: list[Option], bazel: BazelFeatures) -> list[Option]:
+def _spelled_for_bazel(chosen: list[Option], bazel: BazelFeatures) -> list[Option]:
     """The options, with variables spelled so that this Bazel's repository rules see them."""
     flags = {option.flag for option in chosen}
-
-    def is_repeated(variable: str) -> bool:
-        return f"--repo_env={variable}" in flags
-
     spelled = []
     for option in chosen:
         name, _, variable = option.flag.partition("=")
@@ -119,6 +102,7 @@ def _for_this_bazel(chosen: list[Option], bazel: BazelFeatures) -> list[Option]:
             spelled.append(option._replace(flag=f"--action_env={variable}"))
         else:
             spelled.append(option)
-        if name == "--action_env" and not bazel.rules_see_action_env and not option.raw and not is_repeated(variable):
-            spelled.append(option._replace(flag=f"--repo_env={variable}"))
+        for_rules = f"--repo_env={variable}"
+        if name == "--action_env" and not bazel.rules_see_action_env and not option.raw and for_rules not in flags:
+            spelled.append(option._replace(flag=for_rules))
     return spelled

@@ -14,7 +14,7 @@ from tfbackend.plan.options import EffectiveOptions, Option, as_lines, config
 from tfbackend.state.layout import State
 from tfbackend.tree.model import Tree
 
-_INSTEAD = {
+_ALTERNATIVES = {
     "mkl": "Remove `mkl`: recent trees build oneDNN in, and TF_ENABLE_ONEDNN_OPTS=1 turns it on at run time.",
     "v1": "Remove `v1` and use tf.compat.v1, or build 2.13 or older.",
     "tensorrt": "Remove `tensorrt`, or build 2.17 or older.",
@@ -32,13 +32,15 @@ def missing_configs(tree: Tree, chosen: Sequence[Option]) -> Iterator[BackendErr
     known = tree.configs | rc_syntax.configs(as_lines(chosen))
     for option in chosen:
         if option.config and option.config not in known:
-            suggestion = (
-                did_you_mean(option.config, known) if option.from_user and closest_name(option.config, known) else ""
-            )
-            removal = f"Remove it from `{option.reason}`." if option.from_user else f"Remove `{option.reason}`."
+            if not option.from_user:
+                cure = f"Remove `{option.reason}`."
+            elif closest_name(option.config, known):
+                cure = did_you_mean(option.config, known)
+            else:
+                cure = f"Remove it from `{option.reason}`."
             yield BackendError(
                 f"`{option.reason}` needs the config `{option.config}`, which this tree does not define.",
-                _INSTEAD.get(option.config) or suggestion or removal,
+                _ALTERNATIVES.get(option.config, cure),
             )
 
 
@@ -47,14 +49,14 @@ def in_order(facts: Facts, chosen: Sequence[Option]) -> list[Option]:
     configs = [option for option in chosen if option.config and not option.raw]
     values = [option for option in chosen if not option.config and not option.raw]
     raw_flags = [option for option in chosen if option.raw]
-    ordered = _with_cuda_wheel(facts.tree, [*_each_once(facts, configs), *values, *raw_flags])
+    ordered = _with_cuda_wheel(facts.tree, [*_deduplicated(facts, configs), *values, *raw_flags])
     startup = [option for option in ordered if option.scope == "startup"]
     test = [option for option in ordered if option.scope == "test"]
     build = [option for option in ordered if option.scope not in ("startup", "test")]
     return [*startup, *build, *test]
 
 
-def _each_once(facts: Facts, configs: Sequence[Option]) -> list[Option]:
+def _deduplicated(facts: Facts, configs: Sequence[Option]) -> list[Option]:
     """The configs that are not in force anyway. One that is expanded twice draws a warning and doubles its flags."""
     in_force = set(EffectiveOptions.of(facts.tree, facts.host.system).values("config"))
     for option in configs:
@@ -100,7 +102,7 @@ def format_of(rc: bytes) -> int:
 
 
 def place_rc(tree: Tree, state: State, rc_text: str) -> PlacedRc:
-    """The rc in the checkout if the tree imports it there, so that Bazel typed by hand shares the build."""
+    """Place the rc in the checkout if the tree imports it there, so that Bazel typed by hand shares the build."""
     if tree.imports_generated_rc and tree.writable:
         return PlacedRc(tree.generated_rc, rc_text, tuple(tree.rc_files.startup))
     return rc_outside(tree, rc_text, state.generated / f"{short_hash(tree.state_key)}.bazelrc")

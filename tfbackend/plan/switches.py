@@ -1,15 +1,17 @@
-"""The tree's own switches: `opt`, `mkl` and the like."""
+"""The options that the tree's configure script would write: `opt`, `mkl` and the like, and test filters."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from tfbackend.host.model import Host
-from tfbackend.plan.model import Facts
+from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import Option, action_env, config, options, repo_env
 from tfbackend.plan.toolchain import target_architecture
 from tfbackend.settings.model import Settings
+from tfbackend.systems import System
 from tfbackend.tree.features import MKL_ON_ARM
+from tfbackend.tree.project import XLA
 
 _NAMED_AFTER_THEIR_CONFIGS = ("monolithic", "dbg", "v1")
 _NOT_TESTED_ON = {"windows": ["-no_windows", "-windows_excluded"], "macos": ["-nomac", "-no_mac", "-mac_excluded"]}
@@ -68,7 +70,7 @@ def _mkl_config(facts: Facts) -> str:
 
 def _configure_would_enable_xla(facts: Facts) -> bool:
     features = facts.tree.features
-    if facts.host.system == "windows" and features.configure_spares_windows_xla:
+    if facts.host.system == "windows" and features.configure_skips_xla_on_windows:
         return False
     return features.configure_enables_xla
 
@@ -85,7 +87,7 @@ def _system_libraries(facts: Facts) -> Iterator[Option]:
             yield Option(f"--define={name}={facts.host.environ[name]}", f"the variable {name}")
 
 
-def _test_filters(settings: Settings, system: str) -> list[Option]:
+def _test_filters(settings: Settings, system: System) -> list[Option]:
     """Options that leave out of a `bazel test` typed by hand what ./configure would."""
     has_gpu = settings.cuda or settings.rocm
     tags = ["-benchmark-test", "-no_oss", "-oss_excluded", *_NOT_TESTED_ON.get(system, [])]
@@ -101,3 +103,36 @@ def _test_filters(settings: Settings, system: str) -> list[Option]:
     if has_gpu:
         filters.append("--test_env=LD_LIBRARY_PATH")
     return options("as ./configure", *filters, scope="test")
+
+
+def xla_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
+    """What XLA's own configure script adds to the options that it shares with TensorFlow."""
+    settings, compiler = facts.settings, toolchain.compiler
+    if facts.tree.project is not XLA:
+        return
+    if compiler and compiler.vendor == "gcc":
+        yield action_env("GCC_HOST_COMPILER_PATH", compiler.path, "compiler")
+    elif compiler and compiler.linker:
+        yield Option(f"--linkopt=--ld-path={compiler.linker}", "compiler")
+    if settings.cuda and not (settings.nccl_version or settings.nccl_path) and "nonccl" in facts.tree.configs:
+        yield config("nonccl", "nccl_version")
+    tags = ",".join(_tags_to_leave_out(facts))
+    reason = "as XLA's configure"
+    yield from options(reason, f"--build_tag_filters={tags}", f"--test_tag_filters={tags}")
+    if facts.host.system != "windows":
+        yield Option("--copt=-Wno-sign-compare", reason)
+        if not settings.remote_executor:
+            yield Option("--spawn_strategy=sandboxed", "as XLA documents")
+    yield from options(reason, "--test_env=LD_LIBRARY_PATH", "--test_size_filters=small,medium", scope="test")
+
+
+def _tags_to_leave_out(facts: Facts) -> Iterator[str]:
+    yield "-no_oss"
+    if facts.host.system == "macos":
+        yield "-no_mac"
+    if facts.settings.cuda:
+        yield from ("-rocm-only", "-oneapi-only")
+    elif facts.settings.rocm:
+        yield from ("-cuda-only", "-oneapi-only")
+    else:
+        yield "-gpu"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from tfbackend.errors import BackendError
 from tfbackend.files import short_hash
-from tfbackend.host.model import Compiler
+from tfbackend.host.model import Compiler, Vendor
 from tfbackend.host.trials import ALLOW_UNDEFINED, flag_to_disable
 from tfbackend.plan import cuda_tables
 from tfbackend.plan.cuda_versions import choose_capabilities, choose_version, cuda_variables
@@ -18,14 +18,15 @@ from tfbackend.plan.needed_programs import builds_openmp
 from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, options, repo_env
 from tfbackend.settings.configure_variables import COMPILER_VARIABLES
 from tfbackend.settings.kinds import Capability
-from tfbackend.settings.model import Settings
+from tfbackend.settings.model import GpuCompiler, Settings
 from tfbackend.systems import ARCHITECTURES
 from tfbackend.tree.features import NVCC_WITH_CLANG
 from tfbackend.tree.model import Tree
 from tfbackend.versions import Numbers, numbers
 
 _XCODE_FOLDERS = ("/usr/bin/", "/Applications/Xcode", "/Library/Developer/")
-# XNNPACK passes a flag for each of these instruction sets. The first GCC and the first Clang that know it:
+# The first GCC and Clang that know each of XNNPACK's instruction sets. A trial compile finds the same, but only on
+# Linux and in another order, which would change the rc.
 _XNNPACK_SETS = {
     "avx512vnni": {"gcc": 8, "clang": 6},
     "avx512vnnigfni": {"gcc": 8, "clang": 6},
@@ -36,7 +37,7 @@ _XNNPACK_SETS = {
     "avxvnniint8": {"gcc": 13, "clang": 16},
 }
 # The toolchains that Bazel and the tree generate around the compiler that we name.
-_MADE_FROM_OUR_CHOICE = re.compile(r"@+(local_config_(cc|apple_cc|cuda|rocm|sycl)|bazel_tools)//.*|")
+_GENERATED_CROSSTOOL = re.compile(r"@+(local_config_(cc|apple_cc|cuda|rocm|sycl)|bazel_tools)//.*|")
 _RESOLUTION = "incompatible_enable_cc_toolchain_resolution"
 _BAZELS_CPUS = {
     **ARCHITECTURES,
@@ -49,39 +50,35 @@ _BAZELS_CPUS = {
 
 
 def choose_toolchain(facts: Facts) -> Toolchain:
-    if crosstool := custom_crosstool(facts):
-        return _around_crosstool(facts, crosstool)
-    hermetic = is_hermetic(facts)
-    usable = [] if hermetic else _candidates(facts)
-    if not facts.settings.cuda:
-        return Toolchain(hermetic, next(iter(usable), None))
+    settings, tree = facts.settings, facts.tree
+    crosstool = _custom_crosstool(facts)
+    hermetic = not crosstool and _is_hermetic(facts)
+    usable = [] if hermetic or crosstool else _candidates(facts)
+    if not settings.cuda:
+        return Toolchain(hermetic, next(iter(usable), None), crosstool=crosstool)
     version = choose_version(facts)
     capabilities = choose_capabilities(facts, version)
     needed = oldest_capable_clang(version, capabilities)
     clangs = [found for found in usable if found.vendor == "clang"]
     capable_clangs = [found for found in clangs if found.major >= needed]
-    prefers_capable_clang = bool(capable_clangs) and usable[0].vendor == "clang"
-    clang_can_serve = hermetic_clang(facts) >= needed if hermetic else prefers_capable_clang
-    gpu_compiler = facts.settings.cuda_compiler or _default_gpu_compiler(facts.tree, clang_can_serve=clang_can_serve)
+    if hermetic:
+        clang_is_capable = hermetic_clang(facts) >= needed
+    else:
+        clang_is_capable = bool(capable_clangs) and usable[0].vendor == "clang"
+    clang_is_offered = tree.project.offers_clang_for_gpus and "cuda_clang" in tree.configs
+    default: GpuCompiler = "clang" if clang_is_offered and clang_is_capable else "nvcc"
+    gpu_compiler = settings.cuda_compiler or default
     # Where no compiler suits, the best of the others is taken, and the preflight says what is wrong with it.
     if gpu_compiler == "nvcc":
-        suitable = _accepted_by_nvcc(facts.tree, usable, version) or usable
-    elif hermetic or clangs:
+        suitable = _accepted_by_nvcc(tree, usable, version) or usable
+    elif hermetic or crosstool or clangs:
         suitable = capable_clangs or clangs
     else:
         raise BackendError(
             '`cuda_compiler` is "clang", but the host compiler is not Clang.',
             'Install Clang and set compiler = "clang", or set cuda_compiler = "nvcc".',
         )
-    return Toolchain(hermetic, next(iter(suitable), None), gpu_compiler, version, capabilities)
-
-
-def _around_crosstool(facts: Facts, crosstool: str) -> Toolchain:
-    if not facts.settings.cuda:
-        return Toolchain(hermetic=False, compiler=None, crosstool=crosstool)
-    version = choose_version(facts)
-    gpu_compiler = facts.settings.cuda_compiler or "nvcc"
-    return Toolchain(False, None, gpu_compiler, version, choose_capabilities(facts, version), crosstool)
+    return Toolchain(hermetic, next(iter(suitable), None), gpu_compiler, version, capabilities, crosstool)
 
 
 def oldest_capable_clang(cuda: Numbers, capabilities: Iterable[Capability]) -> int:
@@ -96,11 +93,6 @@ def hermetic_clang(facts: Facts) -> int:
     return named[0] if named else cuda_tables.HERMETIC_CLANG
 
 
-def _default_gpu_compiler(tree: Tree, *, clang_can_serve: bool) -> str:
-    offered = tree.project.offers_clang_for_gpus and "cuda_clang" in tree.configs
-    return "clang" if offered and clang_can_serve else "nvcc"
-
-
 def _accepted_by_nvcc(tree: Tree, usable: list[Compiler], cuda: Numbers) -> list[Compiler]:
     accepted = [found for found in usable if cuda_tables.nvcc_accepts(cuda, found.vendor, found.major)]
     if tree.config_for(NVCC_WITH_CLANG):
@@ -108,22 +100,19 @@ def _accepted_by_nvcc(tree: Tree, usable: list[Compiler], cuda: Numbers) -> list
     return [found for found in accepted if found.vendor != "clang"]
 
 
-def is_hermetic(facts: Facts) -> bool:
+def _is_hermetic(facts: Facts) -> bool:
     """Whether the tree's downloaded Clang does the compiling."""
-    host = facts.host
+    host, requested = facts.host, facts.requested()
     named = (facts.settings.compiler or "").lower()
     downloadable = host.system == "linux" and host.architecture in facts.tree.features.hermetic_compilers
-    available = downloadable and not facts.settings.rocm and not _turns_hermetic_off(facts.requested())
+    turned_off = requested.has_config("clang_local") or requested.variables.get("USE_HERMETIC_CC_TOOLCHAIN") == "0"
+    available = downloadable and not facts.settings.rocm and not turned_off
     if named == "hermetic" and not available:
         raise BackendError(
             '`compiler` is "hermetic", but this tree downloads no compiler for this kind of build.',
             "Name an installed compiler, or remove the setting. `rocm` and the config `clang_local` each need one.",
         )
     return available and named in ("", "hermetic")
-
-
-def _turns_hermetic_off(requested: EffectiveOptions) -> bool:
-    return requested.has_config("clang_local") or requested.variables.get("USE_HERMETIC_CC_TOOLCHAIN") == "0"
 
 
 def named_compiler(settings: Settings, requested: EffectiveOptions) -> str | None:
@@ -144,8 +133,8 @@ def _candidates(facts: Facts) -> list[Compiler]:
         found = [compiler for compiler in found if compiler.vendor == "gcc"]
         if named and not found:
             raise BackendError(f"`compiler` is {named!r}, but this tree builds ROCm only with GCC.", "Name a GCC.")
-    favourite = _favourite_vendor(facts)
-    return sorted(found, key=lambda compiler: compiler.vendor != favourite)
+    preferred = _preferred_vendor(facts)
+    return sorted(found, key=lambda compiler: compiler.vendor != preferred)
 
 
 def _unusable(facts: Facts, named: str) -> BackendError:
@@ -170,7 +159,7 @@ def compiler_wrapper(facts: Facts, compiler: Compiler | None) -> PlannedFile | N
     return PlannedFile(path, f'#!/bin/sh\nexec {shlex.quote(compiler.path)} "$@"\n', mode=0o755)
 
 
-def _favourite_vendor(facts: Facts) -> str:
+def _preferred_vendor(facts: Facts) -> Vendor:
     prefers_clang = facts.tree.features.prefers_clang
     if facts.host.system == "windows":
         return "clang" if prefers_clang and "win_clang" in facts.tree.configs else "msvc"
@@ -215,7 +204,7 @@ def _compiler_options(facts: Facts, compiler: Compiler) -> Iterator[Option]:
 
 
 def _linker_options(facts: Facts, compiler: Compiler | None) -> Iterator[Option]:
-    uses_lld = is_hermetic(facts) or bool(compiler and compiler.linker)
+    uses_lld = _is_hermetic(facts) or bool(compiler and compiler.linker)
     flags = (f"--linkopt={ALLOW_UNDEFINED}", f"--host_linkopt={ALLOW_UNDEFINED}")
     if facts.host.toolchain_gaps.undefined_versions:
         yield from options("the linker refuses version scripts that name undefined symbols, as the tree's do", *flags)
@@ -246,14 +235,14 @@ def _instead_of_xcode(tree: Tree, compiler: Compiler) -> Iterator[Option]:
             yield Option(f"--{name}=@local_config_cc//:toolchain", "compiler")
 
 
-def custom_crosstool(facts: Facts) -> str | None:
+def _custom_crosstool(facts: Facts) -> str | None:
     """The label of a toolchain that brings its own compiler."""
     label = facts.requested().last("crosstool_top")
-    return None if _MADE_FROM_OUR_CHOICE.fullmatch(label) else label
+    return None if _GENERATED_CROSSTOOL.fullmatch(label) else label
 
 
 def _crosstool_options(facts: Facts) -> Iterator[Option]:
-    """What makes the tree and Bazel use a custom crosstool, which each would otherwise pass over."""
+    """Options that make the tree and Bazel use a custom crosstool, which each would otherwise ignore."""
     requested = facts.requested()
     resolution_is_stated = any(_RESOLUTION in flag for flag in requested.flags) or requested.values("extra_toolchains")
     if "clang_local" in facts.tree.configs:

@@ -1,1 +1,1 @@
-"""What the user asked for: each setting is declared once, in `model`, and read from every source by `sources`."""
+"""The user's settings. Each is declared once, in `model`, and read from every source by `sources`."""

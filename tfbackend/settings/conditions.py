@@ -1,4 +1,4 @@
-"""The `if` of an override."""
+"""Evaluates the `if` conditions of [[tool.tfbuild.overrides]]."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tfbackend.systems import ARCHITECTURES, SYSTEMS, this_architecture, this_sy
 Environ = Mapping[str, str]
 
 
-def holds(conditions: Any, environ: Environ) -> bool:
+def all_met(conditions: Any, environ: Environ) -> bool:
     """Whether every condition is met. All are examined, so that a mistake shows on every machine."""
     if not isinstance(conditions, dict) or not conditions:
         raise ValueError('needs a condition, such as if.os = "linux"')

@@ -1,4 +1,4 @@
-"""The settings that mean the same as an rc file that `./configure` wrote."""
+"""Translates an rc file that `./configure` wrote into settings."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from tfbackend import rc_syntax
 from tfbackend.settings import configure_variables
 
 # What every plan decides for itself. The interpreter is whichever one builds.
-_REDONE = re.compile(
+_PLANNED = re.compile(
     r"--python_path=.*|--(action|repo)_env=(PYTHON_BIN_PATH|PYTHON_LIB_PATH|PYTHONPATH|LD_LIBRARY_PATH|BAZEL_COMPILER"
     r"|TF_CONFIGURE_IOS|TF_NEED_OPENCL_SYCL|TF_DOWNLOAD_CLANG)(=.*)?|--(host_)?copt=(-Wno-gnu-offsetof-extensions"
     r"|-Wno-c23-extensions|-Wno-sign-compare|-Wno-error=unused-command-line-argument|/d2ReducedOptimizeHugeFunctions)"
     r"|--define=(override_eigen_strong_inline=true|xnn_enable_\w+=false)|--(build|test)_tag_filters=.*|--linkopt=--ld-path=.*"
     r"|--config=nonccl"
 )
-_REDONE_FOR_TESTS = re.compile(
+_PLANNED_FOR_TESTS = re.compile(
     r"--(test_size|(build|test)_tag)_filters=.*|--test_env=LD_LIBRARY_PATH|--define=tf_api_version=2"
 )
 _CONFIGURES_OWN_OPT_FLAGS = ["-Wno-sign-compare"]
@@ -75,7 +75,7 @@ def _not_imported(line: rc_syntax.Line, opt_flags: list[str]) -> list[str]:
         accounted = {f"--{kind}={flag}" for flag in opt_flags for kind in ("copt", "host_copt")}
         return [flag for flag in flags if flag not in accounted and flag != "--define=with_default_optimizations=true"]
     if line.scope in ("test", "test:v1", "test:v2", "build:v2"):
-        return [flag for flag in flags if not _REDONE_FOR_TESTS.fullmatch(flag)]
+        return [flag for flag in flags if not _PLANNED_FOR_TESTS.fullmatch(flag)]
     return flags
 
 
@@ -85,7 +85,7 @@ def _as_variables(flags: list[str]) -> tuple[dict[str, str], list[str]]:
     others = []
     for flag in flags:
         assigned = rc_syntax.variables([flag])
-        if _REDONE.fullmatch(flag):
+        if _PLANNED.fullmatch(flag):
             continue
         if flag in _ANSWERS:
             variables |= _ANSWERS[flag]

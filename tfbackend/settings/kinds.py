@@ -1,4 +1,4 @@
-"""The kinds of value that a setting can hold. Each parses what people type and describes itself to editors."""
+"""The types of value that a setting can hold, each with its parser and its JSON schema."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.version import Version
+
 from tfbackend import rc_syntax
 from tfbackend.errors import closest_name, did_you_mean
 from tfbackend.secrets import holds_secret, is_secret_variable
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_SWITCH_WORDS = ("true", "false", "none")
 _MEGABYTES = {"": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}
 _NUMBER = r"(?:\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})"
 _LONGEST_TO_SPLIT = 200_000  # shlex takes time that grows with the square of a word's length.
@@ -134,13 +137,9 @@ def _switch_or_path(value: Any) -> bool | Path:
     word = str(value).strip().lower()
     if word in _BOOLEANS:
         return boolean(value)
-    if word.isalnum() and _looks_like_a_switch(word):
+    if word.isalnum() and (word[0].isdigit() or difflib.get_close_matches(word, _SWITCH_WORDS, cutoff=0.75)):
         raise ValueError("should be true, false or a path; if that is a folder's name, start it with ./")
     return path(value)
-
-
-def _looks_like_a_switch(word: str) -> bool:
-    return word[0].isdigit() or bool(difflib.get_close_matches(word, ("true", "false", "none"), cutoff=0.75))
 
 
 def _date(value: Any) -> str:
@@ -212,16 +211,11 @@ def _headers(value: Any) -> tuple[tuple[str, str], ...]:
     return tuple((pair[1], pair[2]) for pair in pairs if pair)
 
 
-def _normal_local_version(label: str) -> str:
-    parts = re.split(r"[._-]", label.lower().lstrip("+"))
-    return ".".join((part.lstrip("0") or "0") if part.isdigit() else part for part in parts)
-
-
-def matching(name: str, pattern: str, wanted: str, tidy: Callable[[str], str] = str) -> Kind:
+def matching(name: str, pattern: str, wanted: str, normalise: Callable[[str], str] = str) -> Kind:
     def parse(value: Any) -> str:
         if not re.fullmatch(pattern, text(value), re.ASCII):
             raise ValueError(f"should be {wanted}")
-        return tidy(text(value))
+        return normalise(text(value))
 
     return Kind(name, parse, _SCALAR)
 
@@ -258,7 +252,7 @@ LOCAL_VERSION = matching(
     "text",
     r"\+?[A-Za-z0-9]+([._-][A-Za-z0-9]+)*",
     "letters and digits, with single dots between them, such as avx2",
-    _normal_local_version,
+    lambda label: Version(f"0+{label.lstrip('+')}").local or "",
 )
 MIRROR = matching("URL", r"https?://[^\s@$\\]+", "an http(s) URL with no password (use ~/.netrc for one)")
 REMOTE = matching(

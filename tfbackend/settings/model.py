@@ -14,6 +14,7 @@ from tfbackend.settings import kinds
 from tfbackend.settings.kinds import Capability, Kind, Share
 from tfbackend.settings.origins import Origin, Source
 
+GpuCompiler = Literal["clang", "nvcc"]
 Mount = Literal["read-only", "writable"]
 _Value = TypeVar("_Value")
 
@@ -101,7 +102,7 @@ class Settings:
     )
 
     cuda: bool = _setting(False, kinds.BOOLEAN, "Build for NVIDIA GPUs.")
-    cuda_compiler: str | None = _setting(
+    cuda_compiler: GpuCompiler | None = _setting(
         None, kinds.choice("clang", "nvcc"), "The compiler for GPU code.", "Clang where it can serve, else nvcc"
     )
     compute_capabilities: tuple[Capability, ...] = _setting(

@@ -90,11 +90,6 @@ def canonical(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def as_list(value: str | Sequence[str]) -> list[str]:
-    """The values of one -C key. Frontends pass a string for one, and a list for several."""
-    return list(value) if isinstance(value, (list, tuple)) else [cast(str, value)]
-
-
 class _Mistake(NamedTuple):
     message: str
     origin: Origin
@@ -151,7 +146,7 @@ class _Reader:
         for number, override in enumerate(overrides, start=1):
             origin = Origin(Source.OVERRIDE, str(number))
             try:
-                applies = conditions.holds(override.get("if"), environ)
+                applies = conditions.all_met(override.get("if"), environ)
             except ValueError as error:
                 self.mistakes.append(_Mistake(f"{origin} {error}.", origin))
                 applies = False
@@ -160,8 +155,10 @@ class _Reader:
     def _read_command_line(self, config_settings: ConfigSettings) -> None:
         origin = Origin(Source.COMMAND_LINE)
         repeats: dict[str, list[str]] = {}
-        for key, value in config_settings.items():
-            repeats.setdefault(canonical(key), []).extend(as_list(value))
+        for key, value in config_settings.items():  # Frontends pass a string for one value, and a list for several.
+            repeats.setdefault(canonical(key), []).extend(
+                value if isinstance(value, (list, tuple)) else [cast(str, value)]
+            )
         for name, values in repeats.items():
             if len(values) == 1:
                 self.read({name: values[0]}, origin)

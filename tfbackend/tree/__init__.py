@@ -1,1 +1,1 @@
-"""What a checkout says about itself. Features come from its files, never from its version number."""
+"""Reads facts from a checkout. Features come from its files, never from its version number."""

@@ -52,7 +52,7 @@ class TreeFeatures(NamedTuple):
     configure_defines_v2: bool  # 1.15.
     configure_defines_optimisations: bool  # `opt` sets with_default_optimizations.
     configure_enables_xla: bool  # Up to 2.4.
-    configure_spares_windows_xla: bool
+    configure_skips_xla_on_windows: bool
 
 
 def read_features(
@@ -87,7 +87,7 @@ def read_features(
         configure_defines_v2="build:v2" in configure,
         configure_defines_optimisations="with_default_optimizations" in configure,
         configure_enables_xla="xla_enabled_by_default" in configure or "--config=xla" in configure,
-        configure_spares_windows_xla="xla_enabled_by_default" in configure,
+        configure_skips_xla_on_windows="xla_enabled_by_default" in configure,
     )
 
 

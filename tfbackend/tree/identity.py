@@ -1,4 +1,4 @@
-"""A wheel's name and version, and the file in which an sdist fixes them for every wheel built from it (PEP 643)."""
+"""A wheel's name and version, and the file in which an sdist pins them for every wheel built from it (PEP 643)."""
 
 from __future__ import annotations
 

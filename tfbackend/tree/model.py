@@ -54,7 +54,7 @@ class Tree(NamedTuple):
 
     @property
     def state_key(self) -> str:
-        """What tells this tree from others in the state folder. An sdist is unpacked somewhere new each time."""
+        """The key of this tree in the state folder. An sdist is unpacked somewhere new each time."""
         return str(self.sdist_identity.name if self.sdist_identity else self.root)
 
     def config_for(self, names: tuple[str, ...]) -> str | None:
@@ -98,7 +98,7 @@ def secret_flags_in(line: rc_syntax.Line) -> list[str]:
 
 
 def read_tree(root: Path) -> Tree:
-    """The checkout by itself. Planning needs `with_rc_files` too, which depends on the settings."""
+    """Read a checkout and its own rc files. Planning also needs `with_rc_files`, which depends on the settings."""
     root = root.resolve()
     workspace_file = workspace_file_in(root)
     if workspace_file is None:
@@ -118,7 +118,9 @@ def read_tree(root: Path) -> Tree:
     locks = _python_locks(root)
     setup_script = read_text(recipe.setup_script) if recipe and recipe.setup_script else ""
     literal_version = _literal_version(setup_script)
-    base_version = None if literal_version else _base_version(root)
+    base_version = None  # One to which the build adds an ending.
+    if not literal_version and (root / PIP_PACKAGE).is_dir():
+        base_version = _string_constant("TF_VERSION", read_text(root / "tensorflow/tf_version.bzl"))
     features = read_features(
         root, project, recipe, texts, configs, has_python_locks=bool(locks), typed_versions=bool(base_version)
     )
@@ -140,9 +142,7 @@ def read_tree(root: Path) -> Tree:
         sdist_identity=read_sdist_identity(root),
         build_packages=_build_packages(root, setup_script) if features.host_python else (),
         python_locks=locks,
-        cuda_downloads=read_cuda_downloads(root, texts.workspace, texts.bazelrc)
-        if features.hermetic_cuda
-        else NONE_LISTED,
+        cuda_downloads=read_cuda_downloads(root, texts) if features.hermetic_cuda else NONE_LISTED,
         local_wheel_folder=_local_wheel_folder(root, texts.workspace),
     )
 
@@ -158,8 +158,7 @@ def _bazel_version(root: Path, configure_script: str) -> str | None:
             )
         if version:
             return version
-    newest = re.search(r"""^_TF_MAX_BAZEL_VERSION = ['"]([\d.]+)""", configure_script, re.MULTILINE)
-    return newest[1] if newest else None
+    return _string_constant("_TF_MAX_BAZEL_VERSION", configure_script)
 
 
 def _python_locks(root: Path) -> dict[str, Path]:
@@ -191,15 +190,11 @@ def _build_packages(root: Path, setup_script: str) -> tuple[str, ...]:
 
 def _literal_version(setup_script: str) -> str | None:
     """The version in the setup script, unless that is a placeholder for the build to fill in."""
-    found = re.search(r"""^_VERSION\s*=\s*['"]([^'"]+)""", setup_script, re.MULTILINE)
-    return found[1].replace("-", "") if found and found[1] != "0.0.0" else None
+    version = _string_constant("_VERSION", setup_script)
+    return version.replace("-", "") if version and version != "0.0.0" else None
 
 
-def _base_version(root: Path) -> str | None:
-    """The version to which the build adds an ending."""
-    if not (root / PIP_PACKAGE).is_dir():
-        return None
-    found = re.search(
-        r"""^TF_VERSION\s*=\s*['"]([^'"]+)""", read_text(root / "tensorflow/tf_version.bzl"), re.MULTILINE
-    )
+def _string_constant(name: str, script: str) -> str | None:
+    """The text that a Python or Starlark script assigns to a name at its top level."""
+    found = re.search(rf"""^{name}\s*=\s*['"]([^'"]+)""", script, re.MULTILINE)
     return found[1] if found else None

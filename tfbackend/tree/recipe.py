@@ -1,4 +1,4 @@
-"""Which of TensorFlow's three ways to a wheel a tree has."""
+"""Finds the Bazel target that makes the wheel, and what it needs. TensorFlow has had three."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Recipe(NamedTuple):
     setup_script: Path | None = None
     by_script: bool = False  # The target is a script that packs the wheel outside Bazel.
     runs_patchelf: bool = False
-    pywrap_spares_patchelf: bool = False
+    pywrap_skips_patchelf: bool = False
     adds_rpath: bool = False  # With a flag that patchelf has had since 0.14.
     bare_environment: bool = False  # The packing action is given no PATH at all.
 
@@ -24,11 +24,11 @@ class Recipe(NamedTuple):
 def find_recipe(root: Path) -> Recipe | None:
     package = root / PIP_PACKAGE
     rules = build_file(package)
-    if _declares(rules, "wheel"):
+    if "wheel" in declared_targets(rules):
         return _inspect(package, f"//{PIP_PACKAGE}:wheel")
-    if _declares(build_file(package / "v2"), "wheel"):
+    if "wheel" in declared_targets(build_file(package / "v2")):
         return _inspect(package / "v2", f"//{PIP_PACKAGE}/v2:wheel")
-    if _declares(rules, "build_pip_package"):
+    if "build_pip_package" in declared_targets(rules):
         return script_recipe(root)
     # A macro may declare the target under a name that the text does not show.
     return _inspect(package, f"//{PIP_PACKAGE}:wheel") if rules else None
@@ -36,7 +36,7 @@ def find_recipe(root: Path) -> Recipe | None:
 
 def script_recipe(root: Path) -> Recipe:
     return _inspect(root / PIP_PACKAGE, f"//{PIP_PACKAGE}:build_pip_package")._replace(
-        by_script=True, pywrap_spares_patchelf=False, bare_environment=False
+        by_script=True, pywrap_skips_patchelf=False, bare_environment=False
     )
 
 
@@ -57,10 +57,6 @@ def declared_targets(rules: str) -> set[str]:
     return set(re.findall(r"""^[^#\n]*?\bname\s*=\s*["']([^"']+)["']""", rules, re.MULTILINE))
 
 
-def _declares(rules: str, name: str) -> bool:
-    return name in declared_targets(rules)
-
-
 def _inspect(package: Path, target: str) -> Recipe:
     patterns = ("BUILD", "BUILD.bazel", "*.bzl", "*.py", "*.sh", "utils/*.bzl")
     paths = (path for pattern in patterns for path in package.glob(pattern) if path.is_file())
@@ -72,7 +68,7 @@ def _inspect(package: Path, target: str) -> Recipe:
         target,
         setup_script=next((path for path in (package / "setup.py.tpl", package / "setup.py") if path.is_file()), None),
         runs_patchelf=bool(patchers),
-        pywrap_spares_patchelf=only_the_packer_patches and b"pywrap rules" in contents["build_pip_package.py"],
+        pywrap_skips_patchelf=only_the_packer_patches and b"pywrap rules" in contents["build_pip_package.py"],
         adds_rpath=any(b"--add-rpath" in contents[name] for name in patchers),
         bare_environment=b"actions.run" in rule and not re.search(rb"use_default_shell_env|\benv\s*=", rule),
     )

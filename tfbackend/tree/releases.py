@@ -6,6 +6,7 @@ import json
 from typing import NamedTuple
 
 from tfbackend.about import PACKAGE
+from tfbackend.systems import System
 from tfbackend.versions import Numbers, dotted, numbers
 
 
@@ -22,6 +23,6 @@ class Tested(NamedTuple):
         return oldest <= version <= newest
 
 
-def tested_configuration(release: Numbers, system: str) -> Tested | None:
+def tested_configuration(release: Numbers, system: System) -> Tested | None:
     entry = json.loads((PACKAGE / "tree/releases.json").read_bytes()).get(dotted(release), {}).get(system)
     return Tested(**entry) if entry else None

@@ -6,7 +6,7 @@ import ast
 import contextlib
 import functools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfbackend.tree.recipe import build_file
 
@@ -14,7 +14,7 @@ from tfbackend.tree.recipe import build_file
 class Rule(NamedTuple):
     kind: str
     label: str
-    attributes: dict[str, Any]  # Those that are literal. Of a list that is added to something, the literal part.
+    attributes: dict[str, object]  # Those that are literal. Of a list that is added to something, the literal part.
 
     def texts(self, name: str) -> list[str]:
         value = self.attributes.get(name)
@@ -56,7 +56,7 @@ def rules_in(root: Path, package: Path) -> list[Rule]:
     return rules
 
 
-def _literal(node: ast.expr) -> Any:
+def _literal(node: ast.expr) -> object:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         sides = (_literal(node.left), _literal(node.right))
         return [item for side in sides if isinstance(side, list) for item in side]

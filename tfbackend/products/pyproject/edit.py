@@ -43,7 +43,7 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
     vendored = vendored or ("backend-path" in system and VENDORED in _array(system, "backend-path"))
     requirement = None if vendored else own_requirement()
     notes = list(_declare_backend(system, requirement))
-    settings = _table(_table(document, "tool", only_a_prefix=True), "tfbuild")
+    settings = _table(_table(document, "tool", is_super_table=True), "tfbuild")
     old_rc = OldRc(tree) if has_foreign_rc(tree) else None
     if old_rc:
         notes += [*old_rc.add_settings(settings), *old_rc.describe_other_lines()]
@@ -52,7 +52,7 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
             settings.add(tomlkit.comment(hint))
     _declare_cache_keys(_table(document["tool"], "uv"), variables_named(settings_table(parsed)))
 
-    text = _faithful_text(document)
+    text = _verified_toml(document)
     if requirement is None:
         vendor(root)
         notes.append(f"Copied tfbackend into {VENDORED}.")
@@ -80,7 +80,7 @@ def _back_up(path: Path, *, private: bool) -> Path:
     return path.rename(next(backup for backup in candidates if not os.path.lexists(backup)))
 
 
-def _faithful_text(document: Any) -> str:
+def _verified_toml(document: Any) -> str:
     """The document as text, read back to be sure: tomlkit can misplace what it adds beside dotted keys."""
     text: str = tomlkit.dumps(document)
     with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
@@ -89,9 +89,9 @@ def _faithful_text(document: Any) -> str:
     raise BackendError("pyproject.toml cannot be added to as it is laid out.", "Write each table with a [header].")
 
 
-def _table(parent: Any, name: str, *, only_a_prefix: bool = False) -> Any:
+def _table(parent: Any, name: str, *, is_super_table: bool = False) -> Any:
     if name not in parent:
-        parent[name] = tomlkit.table(is_super_table=only_a_prefix)
+        parent[name] = tomlkit.table(is_super_table=is_super_table)
     # tomlkit writes invalid TOML when it adds to an inline table.
     if not isinstance(parent[name], dict) or isinstance(parent[name], tomlkit.items.InlineTable):
         raise BackendError(f"`{name}` in pyproject.toml cannot be added to.", "Write it as a table with a [header].")

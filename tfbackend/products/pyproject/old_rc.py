@@ -1,4 +1,4 @@
-"""Carries over an rc that `./configure` or a person wrote: into settings where it can, and else into .bazelrc.user."""
+"""Migrates an rc that `./configure` or a person wrote: into settings where it can, and else into .bazelrc.user."""
 
 from __future__ import annotations
 
