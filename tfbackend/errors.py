@@ -16,12 +16,7 @@ class BackendError(Exception):
         super().__init__(f"{problem}\n  Fix: {cure}" if cure else problem)
         self.problem = problem
         self.cure = cure
-
-
-class _ErrorGroup(BackendError):
-    def __init__(self, messages: list[str]) -> None:
-        super().__init__("\n- ".join([f"{len(messages)} things need mending:", *messages]))
-        self.messages = messages
+        self.messages = [str(self)]  # Several, if it came from `raise_all`.
 
 
 @contextlib.contextmanager
@@ -37,10 +32,12 @@ def raise_all(problems: Iterable[object]) -> None:
     """Report every mistake at once, so that mending them takes one round."""
     messages: list[str] = []
     for problem in problems:
-        messages += problem.messages if isinstance(problem, _ErrorGroup) else [str(problem)]
+        messages += problem.messages if isinstance(problem, BackendError) else [str(problem)]
     messages = list(dict.fromkeys(messages))
     if len(messages) > 1:
-        raise _ErrorGroup(messages)
+        error = BackendError("\n- ".join([f"{len(messages)} things need mending:", *messages]))
+        error.messages = messages
+        raise error
     if messages:
         raise BackendError(messages[0])
 

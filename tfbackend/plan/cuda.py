@@ -1,4 +1,4 @@
-"""The options for CUDA, whether the tree downloads it or uses a local toolkit."""
+"""Chooses the CUDA version and the GPUs, and gives their options, for a downloaded CUDA or a local toolkit."""
 
 from __future__ import annotations
 
@@ -7,23 +7,22 @@ from typing import NamedTuple
 
 from tfbackend.errors import BackendError
 from tfbackend.plan import cuda_tables
-from tfbackend.plan.cuda_versions import (
-    companion_version,
-    configured_version,
-    cuda_variables,
-    exact_version,
-    version_configs,
-)
 from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, repo_env
+from tfbackend.rc_syntax import BUILD_SCOPES
+from tfbackend.settings import kinds
 from tfbackend.settings.configure_variables import VARIABLES
 from tfbackend.settings.kinds import Capability
 from tfbackend.settings.origins import Source
 from tfbackend.systems import System
 from tfbackend.tree.features import NVCC_WITH_CLANG
 from tfbackend.tree.model import Tree
+from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import Numbers, dotted, numbers
 
+_VERSION = "HERMETIC_CUDA_VERSION"
+# Left unset, the tree would fall back to 3.5 alone, which CUDA 12 no longer compiles.
+_FALLBACK_CAPABILITIES = "3.5,7.0,7.5"
 PASSED_THROUGH = ("TF_CUDA_PATHS", "TF_CUBLAS_VERSION", "TF_TENSORRT_VERSION", "NCCL_HDR_PATH", "TENSORRT_INSTALL_PATH")
 
 
@@ -39,6 +38,115 @@ _VARIABLES = {setting: _Variable(*VARIABLES[setting]) for setting in _SETTINGS}
 LIBRARIES = {"cuda_version": "CUDA", "cudnn_version": "CUDNN", "nccl_version": "NCCL"}
 # How many parts of its version a local library's header is matched on.
 _MATCHED_PARTS = {"cuda_version": 2, "cudnn_version": 3, "nccl_version": 3}
+
+
+def cuda_variables(facts: Facts, *configs: str) -> dict[str, str]:
+    """The variables as the tree's CUDA configs leave them, and then the user's own configs, flags and rc files."""
+    return facts.requested("cuda_clang", "cuda", *configs).variables
+
+
+def _configured_version(facts: Facts) -> Numbers:
+    """The CUDA that a hermetic tree would download if we named none."""
+    return numbers(cuda_variables(facts).get(_VERSION, ""))
+
+
+def _version_configs(facts: Facts, cuda: Numbers) -> list[str]:
+    """The tree's own config for another major version of CUDA, which brings matching libraries and GPUs."""
+    name = f"cuda{dotted(cuda[:1])}_version"
+    if name in facts.tree.configs and cuda[:1] != _configured_version(facts)[:1]:
+        return [name]
+    return []
+
+
+def _exact_version(facts: Facts, library: str, given: str) -> Numbers:
+    """What a version such as 12.6 means to a tree that downloads: the newest of that series that it lists."""
+    listed, series = facts.tree.cuda_downloads, numbers(given)
+    if not facts.tree.features.hermetic_cuda:
+        return series
+    return listed.newest_of(library, series) or cuda_tables.last_of_series(library, series)
+
+
+def choose_version(facts: Facts) -> Numbers:
+    """The CUDA version, or () if it is unknown."""
+    settings, toolkit = facts.settings, facts.host.cuda
+    hermetic = facts.tree.features.hermetic_cuda
+    if settings.cuda_version:
+        return _exact_version(facts, "CUDA", settings.cuda_version)
+    if toolkit and not hermetic:
+        return toolkit.version
+    default = _configured_version(facts) or _tested_version(facts)
+    if toolkit and settings.cuda_path:
+        return _version_for_toolkit(facts, toolkit.version[:2], default)
+    if hermetic and default and not _user_chose_version(facts):
+        return _capable_version(facts, default)
+    return default
+
+
+def _version_for_toolkit(facts: Facts, series: Numbers, default: Numbers) -> Numbers:
+    """The version for a local toolkit. It reports only major.minor, so the oldest such version is assumed."""
+    if default[:2] == series:
+        return default
+    listed = facts.tree.cuda_downloads.versions.get("CUDA", [])
+    return next((version for version in listed if version[:2] == series), (*series, 0))
+
+
+def _capable_version(facts: Facts, default: Numbers) -> Numbers:
+    """The default if it supports the GPUs, or else the listed version that does and is nearest to it."""
+    gpus, listed = [each.number for each in _wanted_capabilities(facts)], facts.tree.cuda_downloads
+
+    def supports_gpus(version: Numbers) -> bool:
+        return all(cuda_tables.compiles_for(version, gpu) for gpu in gpus)
+
+    if supports_gpus(default):
+        return default
+    known = list(listed.versions.get("CUDA", []))
+    oldest_capable = max(map(cuda_tables.first_cuda, gpus))
+    if not listed.is_complete and oldest_capable > default:  # The real list goes on to newer ones, but not to older.
+        known.append(cuda_tables.last_of_series("CUDA", oldest_capable))
+    able = sorted(filter(supports_gpus, known))
+    if newer := [version for version in able if version > default]:
+        return newer[0]
+    return able[-1] if able else default
+
+
+def _companion_version(facts: Facts, variable: str, oldest: Numbers) -> Numbers:
+    """The oldest listed version of a library that is new enough for this CUDA, or failing that the best there is."""
+    listed = facts.tree.cuda_downloads
+    versions = listed.versions.get(variable.removeprefix("HERMETIC_").removesuffix("_VERSION"), [])
+    best = versions[-1] if versions and listed.is_complete else oldest
+    return next((version for version in versions if version >= oldest), best)
+
+
+def choose_capabilities(facts: Facts, cuda: Numbers) -> tuple[Capability, ...]:
+    """The GPUs that were asked for or found, or else those in the tree's list that this CUDA can compile for."""
+    if wanted := _wanted_capabilities(facts):
+        return wanted
+    seen = cuda_variables(facts, *_version_configs(facts, cuda))
+    listed = seen.get("HERMETIC_CUDA_COMPUTE_CAPABILITIES") or seen.get("TF_CUDA_COMPUTE_CAPABILITIES")
+    try:
+        defaults = kinds.capabilities(listed or _FALLBACK_CAPABILITIES)
+    except ValueError as error:
+        raise BackendError(f"The tree's list of capabilities {error}.", "Set `compute_capabilities`.") from None
+    if not cuda:
+        return defaults
+    return tuple(each for each in defaults if cuda_tables.compiles_for(cuda, each.number))
+
+
+def _wanted_capabilities(facts: Facts) -> tuple[Capability, ...]:
+    return facts.settings.compute_capabilities or tuple(map(Capability, facts.host.gpus))
+
+
+def _tested_version(facts: Facts) -> Numbers:
+    tested = tested_configuration(facts.tree.release, facts.host.system)
+    return numbers(tested.cuda) if tested and tested.cuda else ()
+
+
+def _user_chose_version(facts: Facts) -> bool:
+    """Whether a config, a flag or an rc file of the user's names a version, if only the tree's default."""
+    trees_own = EffectiveOptions.of_config(facts.tree, "cuda").variables
+    in_rc = [word for line in facts.tree.rc if line.scope in BUILD_SCOPES for word in line.words]
+    is_pinned = any(f"{_VERSION}=" in flag for flag in (*in_rc, *facts.settings.bazel_flags))
+    return is_pinned or cuda_variables(facts).get(_VERSION) != trees_own.get(_VERSION)
 
 
 def cuda_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
@@ -69,7 +177,7 @@ def cuda_choices(facts: Facts, toolchain: Toolchain, effective: EffectiveOptions
         given, used = getattr(settings, setting), seen.get(f"HERMETIC_{library}_VERSION")
         if given and used != given:
             yield f"`{setting}` is {given}, so the build uses {used}."
-    default = configured_version(facts)
+    default = _configured_version(facts)
     if default and toolchain.cuda_version != default and not (settings.cuda_version or settings.cuda_path):
         gpus = ", ".join(each.dotted for each in toolchain.capabilities)
         cudnn = f", with cuDNN {seen['HERMETIC_CUDNN_VERSION']}" if "HERMETIC_CUDNN_VERSION" in seen else ""
@@ -118,11 +226,11 @@ def _config_for_clang(tree: Tree, toolchain: Toolchain) -> str | None:
 
 
 def _hermetic(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
-    if toolchain.cuda_version != configured_version(facts):
+    if toolchain.cuda_version != _configured_version(facts):
         yield from _non_default_version(facts, toolchain.cuda_version)
     for setting, variable in _VARIABLES.items():
         if value := getattr(facts.settings, setting):
-            exact = dotted(exact_version(facts, LIBRARIES[setting], value)) if setting in LIBRARIES else value
+            exact = dotted(_exact_version(facts, LIBRARIES[setting], value)) if setting in LIBRARIES else value
             yield repo_env(variable.hermetic, exact, setting)
     if toolchain.capabilities:
         listed = _as_sm_list(toolchain.capabilities)
@@ -132,7 +240,7 @@ def _hermetic(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
 def _non_default_version(facts: Facts, cuda: Numbers) -> Iterator[Option]:
     """Options for a CUDA that is not the tree's default: its version, and libraries that go with it."""
     settings = facts.settings
-    configs = version_configs(facts, cuda)
+    configs = _version_configs(facts, cuda)
     yield from (config(name, "cuda_version") for name in configs)
     if not settings.cuda_version:
         reason = "cuda_path" if settings.cuda_path else "the nearest CUDA that serves these GPUs"
@@ -140,10 +248,9 @@ def _non_default_version(facts: Facts, cuda: Numbers) -> Iterator[Option]:
     seen = cuda_variables(facts, *configs)
     for variable, oldest in cuda_tables.companions(cuda).items():
         if variable in seen and numbers(seen[variable]) < numbers(oldest):
+            version = _companion_version(facts, variable, numbers(oldest))
             # A version from a setting or a variable comes later in the rc, and wins.
-            yield repo_env(
-                variable, dotted(companion_version(facts, variable, numbers(oldest))), f"goes with CUDA {dotted(cuda)}"
-            )
+            yield repo_env(variable, dotted(version), f"goes with CUDA {dotted(cuda)}")
 
 
 def _local(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:

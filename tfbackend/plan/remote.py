@@ -87,11 +87,7 @@ def _helper_options(facts: Facts, helper: PlannedFile) -> Iterator[Option]:
         )
     flag = facts.bazel.credential_helper_flag
     # Scoped to these hosts, since the same helper would otherwise be asked about every download.
-    for host in dict.fromkeys(map(_host_of, services(facts.settings))):
+    addresses = [address(url) or ("localhost", 0) for url in services(facts.settings)]
+    for host in dict.fromkeys(host for host, _ in addresses):
         yield Option(f"{flag}={host}={helper.path.as_posix()}", "remote_headers")
     yield Option(f"{flag}_cache_duration=10s", "a corrected credential is noticed")
-
-
-def _host_of(url: str) -> str:
-    host, _ = address(url) or ("localhost", 0)
-    return host

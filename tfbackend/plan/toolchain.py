@@ -12,7 +12,7 @@ from tfbackend.files import short_hash
 from tfbackend.host.model import Compiler, Vendor
 from tfbackend.host.trials import ALLOW_UNDEFINED, flag_to_disable
 from tfbackend.plan import cuda_tables
-from tfbackend.plan.cuda_versions import choose_capabilities, choose_version, cuda_variables
+from tfbackend.plan.cuda import choose_capabilities, choose_version, cuda_variables
 from tfbackend.plan.model import Facts, PlannedFile, Toolchain
 from tfbackend.plan.needed_programs import builds_openmp
 from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, options, repo_env

@@ -10,7 +10,7 @@ import re
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -30,7 +30,7 @@ from tfbackend.tree.identity import SDIST_FILE, Identity, to_json
 from tfbackend.tree.model import Tree, secret_flags_in
 
 # Without SOURCE_DATE_EPOCH: early 2020, which is safely after the 1980 where zip files begin.
-DEFAULT_TIME = 1580601600
+_DEFAULT_TIME = 1580601600
 # These can differ between wheels, by Python, platform, settings or the version of setuptools that packs them.
 _DYNAMIC = (
     *("Requires-Dist", "Requires-Python", "Provides-Extra", "Summary", "Description", "Description-Content-Type"),
@@ -42,16 +42,16 @@ _COMPRESSION_LEVEL = 4  # The default, 9, takes several times as long for a few 
 
 def make_sdist(job: Job, folder: Path) -> Path:
     files = _files(job.tree, job.state, folder.resolve())
-    refuse_secrets(job.tree, files)
+    _refuse_secrets(job.tree, files)
     name, version, metadata = _name_version_and_metadata(job)
     path = folder.resolve() / f"{canonicalize_name(name).replace('-', '_')}-{version}.tar.gz"
     generated = {
-        "PKG-INFO": package_info(name, version, metadata),
+        "PKG-INFO": _package_info(name, version, metadata),
         SDIST_FILE: to_json(Identity(name, version, job.identity.variables)),
     }
     epoch = source_date()
     files.pop(path.name, None)  # An earlier one, where they are written to the root.
-    write_sdist(path, job.tree.root, files, generated, DEFAULT_TIME if epoch is None else epoch)
+    _write_sdist(path, job.tree.root, files, generated, _DEFAULT_TIME if epoch is None else epoch)
     return path
 
 
@@ -103,41 +103,30 @@ def _written_by_init(root: Path, skipped: set[Path]) -> list[str]:
     return names
 
 
-def refuse_secrets(tree: Tree, packed: Iterable[str]) -> None:
-    """`packed` are the files that the sdist would hold."""
+def _refuse_secrets(tree: Tree, packed: Iterable[str]) -> None:
+    """Raise an error for each credential in pyproject.toml or in an rc file that is among `packed`."""
     imported = {rc_syntax.imported(line, tree.root) for line in tree.rc}
-    rc_files = [name for name in packed if "bazelrc" in name or (tree.root / name) in imported]
-    raise_all([*_in_pyproject(tree.root), *(leak for name in rc_files for leak in _in_rc(tree.root, name))])
+    in_table = "Move that setting to a variable, such as TFBUILD_REMOTE_HEADERS."
+    in_rc = "Move that line to ~/.bazelrc, or stop git from tracking the file."
+    leaks = _leaks(tree.root, "pyproject.toml", keys_with_secrets(tree.root), in_table)
+    for name in packed:
+        if "bazelrc" in name or (tree.root / name) in imported:
+            flags = [flag for line in rc_syntax.parse(read_text(tree.root / name)) for flag in secret_flags_in(line)]
+            leaks += _leaks(tree.root, name, [without_secrets(flag) for flag in flags], in_rc)
+    raise_all(leaks)
 
 
-def _in_pyproject(root: Path) -> Iterator[BackendError]:
-    if keys := keys_with_secrets(root):
-        for key in keys:
-            yield _leak("pyproject.toml", key, "Move that setting to a variable, such as TFBUILD_REMOTE_HEADERS.")
-    else:
-        yield from _in_lines(root, "pyproject.toml")
+def _leaks(root: Path, name: str, places: list[str], cure: str) -> list[BackendError]:
+    """An error for each known place of a secret in a file, or else for any in a comment or another tool's table."""
+    if not places:
+        lines = enumerate(read_text(root / name).splitlines(), start=1)
+        places = [f"line {number}, {without_secrets(line).strip():.80}" for number, line in lines if holds_secret(line)]
+        cure = "Take it out of the file."
+    problem = f"{name} holds a credential, and the sdist would publish it"
+    return [BackendError(f"{problem}: {place}.", cure) for place in places]
 
 
-def _in_rc(root: Path, name: str) -> Iterator[BackendError]:
-    flags = [flag for line in rc_syntax.parse(read_text(root / name)) for flag in secret_flags_in(line)]
-    for flag in flags:
-        yield _leak(name, without_secrets(flag), "Move that line to ~/.bazelrc, or stop git from tracking the file.")
-    if not flags:
-        yield from _in_lines(root, name)
-
-
-def _in_lines(root: Path, name: str) -> Iterator[BackendError]:
-    """Secrets in comments and in other tools' tables, which are packed like the rest."""
-    for number, line in enumerate(read_text(root / name).splitlines(), start=1):
-        if holds_secret(line):
-            yield _leak(name, f"line {number}, {without_secrets(line).strip():.80}", "Take it out of the file.")
-
-
-def _leak(name: str, where: str, cure: str) -> BackendError:
-    return BackendError(f"{name} holds a credential, and the sdist would publish it: {where}.", cure)
-
-
-def package_info(name: str, version: str, metadata: str) -> str:
+def _package_info(name: str, version: str, metadata: str) -> str:
     """The text of PKG-INFO. All but name and version is shown as it is here, and marked as dynamic (PEP 643)."""
     shown = re.findall(
         r"^(?:Summary|Requires-Python|Requires-Dist|Provides-Extra): .*", metadata.partition("\n\n")[0], re.MULTILINE
@@ -146,7 +135,7 @@ def package_info(name: str, version: str, metadata: str) -> str:
     return "\n".join([*lines, *(f"Dynamic: {field}" for field in _DYNAMIC)]) + "\n"
 
 
-def write_sdist(path: Path, root: Path, files: Mapping[str, bool], generated: Mapping[str, str], mtime: int) -> None:
+def _write_sdist(path: Path, root: Path, files: Mapping[str, bool], generated: Mapping[str, str], mtime: int) -> None:
     """Pack `files` and the `generated` texts. Each file comes with whether it must be executable."""
     top = path.name.removesuffix(".tar.gz")
 
@@ -167,9 +156,9 @@ def write_sdist(path: Path, root: Path, files: Mapping[str, bool], generated: Ma
             archive.addfile(info, io.BytesIO(text.encode()))
         absent = []
         for name in sorted(files.keys() - generated.keys()):
-            if os.path.lexists(root / name):
+            try:
                 _add_file(archive, member(name), root, name, executable=files[name])
-            else:
+            except (FileNotFoundError, NotADirectoryError):
                 absent.append(name)
     if absent:
         console.warn(
@@ -180,7 +169,8 @@ def write_sdist(path: Path, root: Path, files: Mapping[str, bool], generated: Ma
 def _add_file(archive: tarfile.TarFile, info: tarfile.TarInfo, root: Path, name: str, *, executable: bool) -> None:
     """Add a file or a link. Installers refuse a link that leads out of the archive, so its content goes in instead."""
     path = root / name
-    if path.is_symlink() and (target := _inward_link(root, name)):
+    is_link = stat.S_ISLNK(path.lstat().st_mode)
+    if is_link and (target := _inward_link(root, name)):
         info.type, info.linkname = tarfile.SYMTYPE, target
         archive.addfile(info)
     elif os.path.isfile(path):
@@ -195,7 +185,7 @@ def _add_file(archive: tarfile.TarFile, info: tarfile.TarInfo, root: Path, name:
                 if error.errno:  # tarfile gives none for a file that has shrunk.
                     raise
                 raise BackendError(f"{path} changed while it was being read.", "Build again.") from None
-    elif path.is_symlink():
+    elif is_link:
         console.warn(f"The sdist leaves out {name}, a link to a place outside the checkout.")
 
 

@@ -68,38 +68,24 @@ def answers(
         cuda = _yes(given.get("TF_NEED_CUDA", ""))
     if rocm is None:
         rocm = _yes(given.get("TF_NEED_ROCM", ""))
+    if cuda and "TF_CUDA_CLANG" in given:
+        yield Answer("cuda_compiler", "clang" if _yes(given["TF_CUDA_CLANG"]) else "nvcc", "TF_CUDA_CLANG")
+    if variable := _first_given(_compiler_variables(given, cuda=cuda, rocm=rocm), given):
+        yield Answer("compiler", given[variable], variable)
+    elif not cuda and "TF_NEED_CLANG" in given:
+        yield Answer("compiler", "clang" if _yes(given["TF_NEED_CLANG"]) else "gcc", "TF_NEED_CLANG")
+
+
+def _compiler_variables(given: Mapping[str, str], *, cuda: bool, rocm: bool) -> list[str]:
+    """The variables that may give the compiler's path for this kind of build, best first."""
+    if cuda and "TF_CUDA_CLANG" not in given:
+        return ["CLANG_CUDA_COMPILER_PATH", "GCC_HOST_COMPILER_PATH", "CC"]
     if cuda:
-        yield from _cuda_compilers(given)
-    elif rocm and "GCC_HOST_COMPILER_PATH" in given and not _yes(given.get("TF_NEED_CLANG", "")):
-        yield Answer("compiler", given["GCC_HOST_COMPILER_PATH"], "GCC_HOST_COMPILER_PATH")
-    else:
-        yield from _cpu_compiler(given)
-
-
-def _cuda_compilers(given: Mapping[str, str]) -> Iterator[Answer]:
-    if "TF_CUDA_CLANG" not in given:
-        paths = ["CLANG_CUDA_COMPILER_PATH", "GCC_HOST_COMPILER_PATH", "CC"]
-    elif _yes(given["TF_CUDA_CLANG"]):
-        yield Answer("cuda_compiler", "clang", "TF_CUDA_CLANG")
-        paths = ["CLANG_CUDA_COMPILER_PATH", "CC"]
-    else:
-        yield Answer("cuda_compiler", "nvcc", "TF_CUDA_CLANG")
-        paths = ["GCC_HOST_COMPILER_PATH", "CC"]
-    if path := _first_given(paths, given):
-        yield Answer("compiler", given[path], path)
-
-
-def _cpu_compiler(given: Mapping[str, str]) -> Iterator[Answer]:
-    if "TF_NEED_CLANG" not in given:
-        vendor, paths = None, ["CLANG_COMPILER_PATH", "CC"]
-    elif _yes(given["TF_NEED_CLANG"]):
-        vendor, paths = "clang", ["CLANG_COMPILER_PATH"]
-    else:
-        vendor, paths = "gcc", ["CC"]
-    if path := _first_given(paths, given):
-        yield Answer("compiler", given[path], path)
-    elif vendor:
-        yield Answer("compiler", vendor, "TF_NEED_CLANG")
+        return ["CLANG_CUDA_COMPILER_PATH" if _yes(given["TF_CUDA_CLANG"]) else "GCC_HOST_COMPILER_PATH", "CC"]
+    if _yes(given.get("TF_NEED_CLANG", "")):
+        return ["CLANG_COMPILER_PATH"]
+    for_cpu = ["CC"] if "TF_NEED_CLANG" in given else ["CLANG_COMPILER_PATH", "CC"]
+    return ["GCC_HOST_COMPILER_PATH", *for_cpu] if rocm else for_cpu
 
 
 def _first_given(variables: Iterable[str], given: Mapping[str, str]) -> str | None:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from tfbackend import rc_syntax, secrets
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
-from tfbackend.tree.cuda_downloads import NONE_LISTED, CudaDownloads, read_cuda_downloads
-from tfbackend.tree.features import Texts, TreeFeatures, read_features
+from tfbackend.tree.features import CudaDownloads, Texts, TreeFeatures, read_cuda_downloads, read_features
 from tfbackend.tree.identity import Identity, read_sdist_identity
 from tfbackend.tree.project import Project, identify
 from tfbackend.tree.rc_files import RcFiles, choose_rc_files
@@ -142,7 +141,7 @@ def read_tree(root: Path) -> Tree:
         sdist_identity=read_sdist_identity(root),
         build_packages=_build_packages(root, setup_script) if features.host_python else (),
         python_locks=locks,
-        cuda_downloads=read_cuda_downloads(root, texts) if features.hermetic_cuda else NONE_LISTED,
+        cuda_downloads=read_cuda_downloads(root, texts) if features.hermetic_cuda else CudaDownloads(),
         local_wheel_folder=_local_wheel_folder(root, texts.workspace),
     )
 
