@@ -15,6 +15,7 @@ from rig.hosts import LINUX, MACOS, WINDOWS, plan_for
 from rig.trees import make_tree
 from tfbackend import rc_syntax
 from tfbackend.building.runner import REPORTING
+from tfbackend.versions import numbers
 
 BOTH = pytest.mark.parametrize("version", ["6.5.0", "7.7.1"])
 
@@ -84,7 +85,7 @@ def test_every_flag_that_we_emit_is_in_bazels_own_list(tmp_path, monkeypatch, ve
         "remote_instance_name": "x",
         "download_mirror": "http://a",
         "state_dir": "/s",
-        "remote_headers": "a: b" * (version >= "5"),
+        "remote_headers": "a: b" if numbers(version) >= (5,) else "",
     }
     hosts = [each._replace(certificates="x") for each in (LINUX, MACOS, WINDOWS)]
     plans = [

@@ -1,14 +1,21 @@
 """Releases, names, Python, compilers and resources."""
 
 import itertools
+import os
+import platform
+import re
+import subprocess
 
 import pytest
 
-from rig import append, write
-from rig.hosts import LINUX, clang, gcc, plan_for, variables, written
+from rig import append, tools, write
+from rig.hosts import LINUX, MACOS, WINDOWS, clang, gcc, plan_for, variables, written
+from rig.trees import ERAS
 from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Python, PythonWithBuildPackages
+from tfbackend.host.trials import INSTRUCTION_SETS
+from tfbackend.versions import numbers
 
 P = "//tensorflow/tools/pip_package"
 
@@ -111,10 +118,13 @@ def test_configs_come_first_and_raw_flags_last(tree):
     assert flags[-2:] == ["--jobs=3", "--compilation_mode=opt"]
 
 
-def test_every_line_says_why(tree):
-    rows = plan_for(tree(), cuda="true", jobs="3").rc_text.splitlines()
+@pytest.mark.parametrize("host", [LINUX, MACOS, WINDOWS], ids=lambda host: host.system)
+@pytest.mark.parametrize("era", ERAS)
+def test_every_line_says_why(tree, era, host):
+    cuda = host is LINUX and era not in ("jax", "other")
+    rows = plan_for(tree(era), host, cuda=str(cuda), jobs="3", env="A=1", opt="true").rc_text.splitlines()
     assert "build --jobs=3  # jobs" in rows
-    assert all("  # " in row for row in rows[1:])
+    assert [row for row in rows[1:] if not row.partition("  # ")[2].strip()] == []
 
 
 @pytest.mark.parametrize(
@@ -198,24 +208,27 @@ def test_a_host_compiler_turns_the_hermetic_one_off(tree):
 
 
 @pytest.mark.parametrize(
-    ("compiler", "expected"),
-    [
-        (clang(13), {"avxvnniint8", "avx512fp16"}),
-        (clang(18), {"gnu-offsetof"}),
-        (clang(19), {"c23-extensions"}),
-        (gcc(10), {"avxvnni=", "avx512amx", "avxvnniint8", "avx512fp16"}),
-        (gcc(11), {"avxvnniint8", "avx512fp16"}),
-        (gcc(12), {"avxvnniint8"}),
-        (gcc(13), set()),
-    ],
+    ("compiler", "silenced"),
+    [(clang(15), []), (clang(18), ["gnu-offsetof-extensions"]), (clang(19), ["c23-extensions"]), (gcc(13), [])],
 )
-def test_workarounds_by_compiler_version(tree, compiler, expected):
+def test_upbs_offsetof_is_allowed_under_the_name_that_the_compiler_knows(tree, compiler, silenced):
     text = plan_for(tree("2.15"), LINUX._replace(compilers=(compiler,))).rc_text
-    assert {
-        name
-        for name in ("avxvnni=", "avx512amx", "avxvnniint8", "avx512fp16", "gnu-offsetof", "c23-extensions")
-        if name in text
-    } == expected
+    assert re.findall(r"--copt=-Wno-(\S+-extensions)", text) == silenced
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="These instruction sets are x86's.")
+@pytest.mark.parametrize(("name", "described"), [("gcc", gcc), ("clang-16", clang)])
+def test_xnnpack_loses_just_the_instruction_sets_that_a_real_compiler_refuses(tree, name, described):
+    program = tools.program(name)
+    compiler = described(numbers(tools.run(program, "-dumpversion"))[0])
+    text = plan_for(tree("2.15"), LINUX._replace(compilers=(compiler,))).rc_text
+
+    def is_refused(flags):
+        command = [program, *flags.split(), "-E", "-x", "c", os.devnull]
+        return subprocess.run(command, capture_output=True).returncode != 0
+
+    refused = {name for name, each in INSTRUCTION_SETS["x86_64"].items() if is_refused(each.flags)}
+    assert set(re.findall(r"xnn_enable_(\w+)=false", text)) == refused
 
 
 @pytest.mark.parametrize(("era", "config"), [("2.10", "mkl_aarch64"), ("2.21", "mkl_aarch64_threadpool")])
