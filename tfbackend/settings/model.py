@@ -1,10 +1,11 @@
 """Every setting, declared once. Parsing, the JSON schema and the reference page all derive from this."""
 
-# ruff: noqa: RUF009  (`_setting` returns a `dataclasses.field`.)
+# ruff: noqa: RUF009  (`_setting` returns a `dataclasses.field`)
 from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -47,21 +48,21 @@ def _setting(
     *,
     recompiles: Recompiles = Recompiles.ANYTHING,
     secret: bool = False,
-    uv_cache_key: bool | None = None,
+    uv_cache_key: bool = True,
     mount: Mount | None = None,
     persistent: bool = False,
 ) -> _Value:
-    """Declare a field of `Settings`. Unless it says otherwise, one that can recompile is among uv's cache keys."""
+    """Declare a field of `Settings`. The defaults are the safe ones: it may recompile anything and change the wheel."""
     if isinstance(value, bool) and not default:
         default = "on" if value else "off"
-    if uv_cache_key is None:
-        uv_cache_key = recompiles is not Recompiles.NOTHING
     declared = Declaration(value, kind, recompiles, meaning, default or "none", secret, uv_cache_key, mount, persistent)
     return dataclasses.field(default=value, repr=not secret, metadata={Declaration: declared})
 
 
 _NOTHING = Recompiles.NOTHING
 _WHEEL = Recompiles.WHEEL
+# Declares a setting that says only how to run the build, and leaves every output as it is.
+_operational = functools.partial(_setting, recompiles=_NOTHING, uv_cache_key=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,14 +127,12 @@ class Settings:
         "The distribution's name.",
         "`tensorflow`, or `tensorflow_tpu` with `tpu`",
         recompiles=_NOTHING,
-        uv_cache_key=True,
     )
     label: str | None = _setting(
         None,
         kinds.LOCAL_VERSION,
         "The version's local part, as in `+avx2`. It is added after the build.",
         recompiles=_NOTHING,
-        uv_cache_key=True,
     )
     wheel_type: str | None = _setting(
         None,
@@ -144,27 +143,20 @@ class Settings:
     version_suffix: str | None = _setting(None, kinds.TEXT, "Ends a release or custom version: `rc1`, `+avx2`.")
     build_date: str | None = _setting(None, kinds.DATE, "The date in a nightly or custom version.", "today, if nightly")
     git_hash: str | None = _setting(None, kinds.COMMIT, "The commit in a custom version.")
-    repair: bool = _setting(
-        False, kinds.BOOLEAN, "Make a manylinux wheel with auditwheel.", recompiles=_NOTHING, uv_cache_key=True
-    )
+    repair: bool = _setting(False, kinds.BOOLEAN, "Make a manylinux wheel with auditwheel.", recompiles=_NOTHING)
     prebuilt: str | None = _setting(
         None,
         kinds.TEXT,
         "The wheel whose compiled parts an editable install uses: `auto`, a path or a requirement.",
         recompiles=_NOTHING,
         secret=True,
-        uv_cache_key=True,
     )
 
-    jobs: int | Share | None = _setting(
-        None, kinds.JOBS, "The most actions to run at once.", "from cores and memory", recompiles=_NOTHING
+    jobs: int | Share | None = _operational(
+        None, kinds.JOBS, "The most actions to run at once.", "from cores and memory"
     )
-    local_ram_resources: int | Share | None = _setting(
-        None,
-        kinds.MEMORY,
-        'Memory for actions: MB, `"8GB"` or `"HOST_RAM*.5"`.',
-        "from memory and cgroup limits",
-        recompiles=_NOTHING,
+    local_ram_resources: int | Share | None = _operational(
+        None, kinds.MEMORY, 'Memory for actions: MB, `"8GB"` or `"HOST_RAM*.5"`.', "from memory and cgroup limits"
     )
 
     target: str | None = _setting(None, kinds.LABEL, "The Bazel target that yields the wheel.", "detected")
@@ -172,12 +164,8 @@ class Settings:
     bazel_flags: tuple[str, ...] = _setting((), kinds.FLAGS, "More options for `bazel build`, last in the rc.")
     startup_flags: tuple[str, ...] = _setting((), kinds.FLAGS, "Bazel's startup options.")
     bazel: str | None = _setting(None, kinds.TEXT, "The Bazel to run: a name or a path.", "found")
-    bazel_download: str = _setting(
-        "auto",
-        kinds.choice("auto", "official", "conda-forge", "never"),
-        "Where a missing Bazel comes from.",
-        "`auto`",
-        recompiles=_NOTHING,
+    bazel_download: str = _operational(
+        "auto", kinds.choice("auto", "official", "conda-forge", "never"), "Where a missing Bazel comes from.", "`auto`"
     )
 
     state_dir: Path | None = _setting(
@@ -188,62 +176,38 @@ class Settings:
         uv_cache_key=False,
         persistent=True,
     )
-    disk_cache: bool | Path = _setting(
-        True,
-        kinds.SWITCH_OR_PATH,
-        "Keep the result of every action, and where.",
-        recompiles=_NOTHING,
-        mount="writable",
-        persistent=True,
+    disk_cache: bool | Path = _operational(
+        True, kinds.SWITCH_OR_PATH, "Keep the result of every action, and where.", mount="writable", persistent=True
     )
-    disk_cache_size: int = _setting(
-        50 << 10, kinds.SIZE, "The disk cache is trimmed to this after a build.", "50 GB", recompiles=_NOTHING
+    disk_cache_size: int = _operational(
+        50 << 10, kinds.SIZE, "The disk cache is trimmed to this after a build.", "50 GB"
     )
-    remote_cache: str | None = _setting(None, kinds.REMOTE, "An HTTP or gRPC cache.", recompiles=_NOTHING, secret=True)
-    remote_cache_read_only: bool = _setting(
-        False, kinds.BOOLEAN, "Upload nothing to the remote cache.", recompiles=_NOTHING
-    )
-    remote_executor: str | None = _setting(
-        None, kinds.REMOTE, "A gRPC service that runs the actions.", recompiles=_NOTHING, secret=True
-    )
-    remote_instance_name: str | None = _setting(
-        None, kinds.TEXT, "The instance on the remote service.", recompiles=_NOTHING
-    )
-    remote_headers: tuple[tuple[str, str], ...] = _setting(
-        (),
-        kinds.HEADERS,
-        "Credentials for the remote service, each as `Name: value`.",
-        recompiles=_NOTHING,
-        secret=True,
+    remote_cache: str | None = _operational(None, kinds.REMOTE, "An HTTP or gRPC cache.", secret=True)
+    remote_cache_read_only: bool = _operational(False, kinds.BOOLEAN, "Upload nothing to the remote cache.")
+    remote_executor: str | None = _operational(None, kinds.REMOTE, "A gRPC service that runs the actions.", secret=True)
+    remote_instance_name: str | None = _operational(None, kinds.TEXT, "The instance on the remote service.")
+    remote_headers: tuple[tuple[str, str], ...] = _operational(
+        (), kinds.HEADERS, "Credentials for the remote service, each as `Name: value`.", secret=True
     )
 
-    offline: bool | Path = _setting(
+    offline: bool | Path = _operational(
         False,
         kinds.SWITCH_OR_PATH,
         "Download nothing. A path names a folder made by `tfbackend prefetch`.",
-        recompiles=_NOTHING,
         mount="writable",
         persistent=True,
     )
-    download_mirror: str | None = _setting(
-        None, kinds.MIRROR, "Tried first for downloads, as `MIRROR/host/path`.", recompiles=_NOTHING
-    )
-    ca_certificates: Path | None = _setting(
-        None,
-        kinds.PATH,
-        "A PEM file of more authorities to trust for downloads.",
-        recompiles=_NOTHING,
-        mount="read-only",
+    download_mirror: str | None = _operational(None, kinds.MIRROR, "Tried first for downloads, as `MIRROR/host/path`.")
+    ca_certificates: Path | None = _operational(
+        None, kinds.PATH, "A PEM file of more authorities to trust for downloads.", mount="read-only"
     )
     container: str | None = _setting(None, kinds.matching("text", r"\w\S*", "an image"), "An image to build in.")
     container_engine: str | None = _setting(
         None, kinds.TEXT, "Docker or Podman: a name or a path.", "found", uv_cache_key=False
     )
 
-    skip_checks: tuple[str, ...] = _setting(
-        (), kinds.NAMES, "Checks to leave out, by name, or `all`.", recompiles=_NOTHING
-    )
-    verbose: bool = _setting(False, kinds.BOOLEAN, "Print everything that Bazel prints.", recompiles=_NOTHING)
+    skip_checks: tuple[str, ...] = _operational((), kinds.NAMES, "Checks to leave out, by name, or `all`.")
+    verbose: bool = _operational(False, kinds.BOOLEAN, "Print everything that Bazel prints.")
 
     # Where each setting that is not at its default came from.
     origins: Mapping[str, Origin] = dataclasses.field(default_factory=dict, compare=False)
