@@ -76,3 +76,9 @@ def test_what_cannot_be_passed_is_refused(tree, given, message):
     with pytest.raises(BackendError, match=message) as refused:
         plan_for(tree(), environ=environ, env=given)
     assert "marker-123" not in str(refused.value)
+
+
+def test_a_value_that_is_not_ascii_is_written_as_its_utf_8(tree, cli):
+    root = tree()
+    cli("configure", "-Cenv=A=é")
+    assert b'"--action_env=A=\xc3\xa9"' in (root / ".tf_configure.bazelrc").read_bytes()
