@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 _MOST_OFFERED = 40
 
@@ -15,15 +16,30 @@ class BackendError(Exception):
         super().__init__(f"{problem}\n  Fix: {cure}" if cure else problem)
         self.problem = problem
         self.cure = cure
+        self.messages = [str(self)]  # Several, if it came from `raise_all`.
+
+
+@contextlib.contextmanager
+def collecting(errors: list[BackendError]) -> Iterator[None]:
+    """Add an error in the block to `errors` and carry on, for `raise_all` to report."""
+    try:
+        yield
+    except BackendError as error:
+        errors.append(error)
 
 
 def raise_all(problems: Iterable[object]) -> None:
     """Report every mistake at once, so that mending them takes one round."""
-    texts = list(dict.fromkeys(map(str, problems)))
-    if len(texts) > 1:
-        raise BackendError("\n- ".join([f"{len(texts)} things need mending:", *texts]))
-    if texts:
-        raise BackendError(texts[0])
+    messages: list[str] = []
+    for problem in problems:
+        messages += problem.messages if isinstance(problem, BackendError) else [str(problem)]
+    messages = list(dict.fromkeys(messages))
+    if len(messages) > 1:
+        error = BackendError("\n- ".join([f"{len(messages)} things need mending:", *messages]))
+        error.messages = messages
+        raise error
+    if messages:
+        raise BackendError(messages[0])
 
 
 def closest_name(name: str, known: Iterable[str]) -> str | None:

@@ -1,12 +1,21 @@
 """Releases, names, Python, compilers and resources."""
 
+import itertools
+import os
+import platform
+import re
+import subprocess
+
 import pytest
 
-from rig import append, write
-from rig.hosts import LINUX, clang, gcc, plan_for, variables, written
+from rig import append, tools, write
+from rig.hosts import LINUX, MACOS, WINDOWS, clang, gcc, plan_for, variables, written
+from rig.trees import ERAS
 from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Python, PythonWithBuildPackages
+from tfbackend.host.trials import INSTRUCTION_SETS
+from tfbackend.versions import numbers
 
 P = "//tensorflow/tools/pip_package"
 
@@ -52,7 +61,7 @@ def test_bazelrc_user_has_the_last_word(tree):
     [
         ("2.21", {"version_suffix": "my build"}, "not valid"),
         ("2.21", {"version_suffix": "+AVX"}, r"writes it as '2.21.0\+avx'"),
-        ("2.21", {"wheel_type": "snapshot", "version_suffix": "+x"}, "no place for it"),
+        ("2.21", {"wheel_type": "snapshot", "version_suffix": "+x"}, "no place for `version_suffix`"),
         ("2.15", {"wheel_type": "nightly"}, "from setup.py alone"),
         ("master", {"mkl": "true"}, "TF_ENABLE_ONEDNN_OPTS"),
         ("2.21", {"v1": "true"}, "tf.compat.v1"),
@@ -66,6 +75,33 @@ def test_bazelrc_user_has_the_last_word(tree):
 def test_what_cannot_work_is_refused(tree, era, given, message):
     with pytest.raises(BackendError, match=message):
         plan_for(tree(era), **given)
+
+
+MISTAKES = [
+    ({"version_suffix": "my build"}, ["not valid"]),
+    ({"compiler": "gcc"}, ["is not installed"]),
+    ({"rocm": "true", "tpu": "true"}, ["one accelerator"]),
+    ({"v1": "true"}, ["tf.compat.v1"]),
+    ({"env": "CC TEST_TMPDIR"}, ["names CC", "names TEST_TMPDIR"]),
+    ({"opt": "true", "repair": "true"}, ["not portable"]),
+]
+
+
+@pytest.mark.parametrize("count", [2, len(MISTAKES)])
+def test_no_mistake_hides_another(tree, count):
+    root, without_gcc = tree(), LINUX._replace(compilers=(clang(17),))
+    for mistakes in itertools.combinations(MISTAKES, count):
+        given = {name: value for settings, _ in mistakes for name, value in settings.items()}
+        expected = [message for _, messages in mistakes for message in messages]
+        with pytest.raises(BackendError, match=f"^{len(expected)} things") as raised:
+            plan_for(root, without_gcc, **given)
+        assert [message for message in expected if message not in str(raised.value)] == []
+
+
+def test_every_version_setting_that_would_be_ignored_is_named(tree):
+    for era in ("2.15", "2.21"):
+        with pytest.raises(BackendError, match="`git_hash` or `version_suffix`"):
+            plan_for(tree(era), wheel_type="nightly", git_hash="abc", version_suffix="rc1")
 
 
 def test_opt_is_defined_always_and_enabled_on_request(tree):
@@ -82,10 +118,13 @@ def test_configs_come_first_and_raw_flags_last(tree):
     assert flags[-2:] == ["--jobs=3", "--compilation_mode=opt"]
 
 
-def test_every_line_says_why(tree):
-    rows = plan_for(tree(), cuda="true", jobs="3").rc_text.splitlines()
+@pytest.mark.parametrize("host", [LINUX, MACOS, WINDOWS], ids=lambda host: host.system)
+@pytest.mark.parametrize("era", ERAS)
+def test_every_line_says_why(tree, era, host):
+    cuda = host is LINUX and era not in ("jax", "other")
+    rows = plan_for(tree(era), host, cuda=str(cuda), jobs="3", env="A=1", opt="true").rc_text.splitlines()
     assert "build --jobs=3  # jobs" in rows
-    assert all("  # " in row for row in rows[1:])
+    assert [row for row in rows[1:] if not row.partition("  # ")[2].strip()] == []
 
 
 @pytest.mark.parametrize(
@@ -169,24 +208,27 @@ def test_a_host_compiler_turns_the_hermetic_one_off(tree):
 
 
 @pytest.mark.parametrize(
-    ("compiler", "expected"),
-    [
-        (clang(13), {"avxvnniint8", "avx512fp16"}),
-        (clang(18), {"gnu-offsetof"}),
-        (clang(19), {"c23-extensions"}),
-        (gcc(10), {"avxvnni=", "avx512amx", "avxvnniint8", "avx512fp16"}),
-        (gcc(11), {"avxvnniint8", "avx512fp16"}),
-        (gcc(12), {"avxvnniint8"}),
-        (gcc(13), set()),
-    ],
+    ("compiler", "silenced"),
+    [(clang(15), []), (clang(18), ["gnu-offsetof-extensions"]), (clang(19), ["c23-extensions"]), (gcc(13), [])],
 )
-def test_workarounds_by_compiler_version(tree, compiler, expected):
+def test_upbs_offsetof_is_allowed_under_the_name_that_the_compiler_knows(tree, compiler, silenced):
     text = plan_for(tree("2.15"), LINUX._replace(compilers=(compiler,))).rc_text
-    assert {
-        name
-        for name in ("avxvnni=", "avx512amx", "avxvnniint8", "avx512fp16", "gnu-offsetof", "c23-extensions")
-        if name in text
-    } == expected
+    assert re.findall(r"--copt=-Wno-(\S+-extensions)", text) == silenced
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="These instruction sets are x86's.")
+@pytest.mark.parametrize(("name", "described"), [("gcc", gcc), ("clang-16", clang)])
+def test_xnnpack_loses_just_the_instruction_sets_that_a_real_compiler_refuses(tree, name, described):
+    program = tools.program(name)
+    compiler = described(numbers(tools.run(program, "-dumpversion"))[0])
+    text = plan_for(tree("2.15"), LINUX._replace(compilers=(compiler,))).rc_text
+
+    def is_refused(flags):
+        command = [program, *flags.split(), "-E", "-x", "c", os.devnull]
+        return subprocess.run(command, capture_output=True).returncode != 0
+
+    refused = {name for name, each in INSTRUCTION_SETS["x86_64"].items() if is_refused(each.flags)}
+    assert set(re.findall(r"xnn_enable_(\w+)=false", text)) == refused
 
 
 @pytest.mark.parametrize(("era", "config"), [("2.10", "mkl_aarch64"), ("2.21", "mkl_aarch64_threadpool")])
@@ -342,3 +384,12 @@ def test_bazel_before_4_is_started_in_the_actions_own_environment(tree):
     plan = plan_for(tree("2.4"), environ={"PATH": "/tmp/build-env/bin", "LD_LIBRARY_PATH": "/mine"})
     assert plan.environment == {"PATH": variables(plan)["PATH"]}
     assert "--incompatible_strict_action_env" not in plan.options.flags
+
+
+@pytest.mark.parametrize("scope", ["always", "common", "build"])
+def test_every_rc_command_that_reaches_a_build_is_read(tree, scope):
+    root = tree(extra={".bazelrc.user": f"{scope} --copt=-march=native --repo_env=HERMETIC_CUDA_VERSION=12.5.1"})
+    assert "-DTFBACKEND_CPU=" in plan_for(root).rc_text
+    assert plan_for(root, cuda="true", compute_capabilities="12.0").toolchain.cuda_version == (12, 5, 1)
+    with pytest.raises(BackendError, match="not portable"):
+        plan_for(root, repair="true")

@@ -8,6 +8,7 @@ import pytest
 from rig import PROJECT, tools, write
 from tfbackend import about
 from tfbackend.products.pyproject.vendoring import own_requirement
+from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.pyproject import read_pyproject
 
 EXISTING = """\
@@ -100,6 +101,33 @@ def test_a_vendored_copy_stands_alone(tree, cli):
     assert "Nothing to change" in cli("init")
 
 
+def test_a_vendored_copy_declares_what_the_project_does(tree, cli):
+    root = tree()
+    cli("init", "--vendor")
+    ours, copy = read_pyproject(PROJECT), read_pyproject(root / "third_party/tfbackend")
+    assert copy["build-system"] == ours["build-system"]
+    for key in ("name", "version", "requires-python", "dependencies", "scripts", "entry-points"):
+        assert copy["project"][key] == ours["project"][key]
+
+
+@pytest.mark.real
+def test_pip_installs_a_vendored_copy_and_leaves_the_checkout_as_it_was(tree, cli, tmp_path):
+    root = tree()
+    cli("init", "--vendor")
+    before = set(root.rglob("*"))
+    python = tools.virtual_environment(tmp_path / "venv", *about.REQUIREMENTS)
+    tools.run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", "./third_party/tfbackend")
+    assert set(root.rglob("*")) == before
+    assert "Nothing to change" in tools.run(python.with_name("tfbackend"), "init")
+    assert set(root.rglob("*")) == before
+
+
+def test_an_upgrade_adds_its_cache_keys_with_no_blank_line(tree, cli):
+    root = tree(extra={"pyproject.toml": '[tool.uv]\ncache-keys = [\n  {file = "**/*"},\n]\n'})
+    cli("init")
+    assert ",\n]" in (root / "pyproject.toml").read_text()
+
+
 def test_configures_answers_are_imported_and_kept(tree, cli):
     root = tree(extra={".tf_configure.bazelrc": CONFIGURED})
     assert "tfbackend init" in cli("configure", code=1)
@@ -113,11 +141,31 @@ def test_configures_answers_are_imported_and_kept(tree, cli):
         "opt_flags": ["-mavx2"],
         "bazel_flags": ["--action_env=ANDROID_NDK_HOME=/my ndk"],
     }
-    assert (root / ".tf_configure.bazelrc.backup").read_text() == CONFIGURED
+    assert (root / ".tf_configure.bazelrc.private/.tf_configure.bazelrc.backup").read_text() == CONFIGURED
     cli("configure")
-    write(root, {".tf_configure.bazelrc": "build --config=rocm"})
-    cli("init")
-    assert (root / ".tf_configure.bazelrc.backup").read_text() == CONFIGURED
+    for text in ("build --config=rocm", "build --config=xla"):
+        write(root, {".tf_configure.bazelrc": text})
+        cli("init")
+    assert (root / ".tf_configure.bazelrc.backup").read_text() == "build --config=rocm"
+    assert (root / ".tf_configure.bazelrc.backup1").read_text() == "build --config=xla"
+
+
+@pytest.mark.parametrize(
+    ("era", "name", "line"),
+    [
+        ("2.21", ".tf_configure.bazelrc", "build --remote_cache=https://me:hunter2@cache.test"),
+        ("2.21", ".tf_configure.bazelrc", "# build --remote_header=Authorization=hunter2"),
+        ("xla", "xla_configure.bazelrc", "test --test_env API_TOKEN=hunter2"),
+    ],
+)
+def test_git_is_not_offered_a_backup_that_holds_a_credential(tree, cli, era, name, line):
+    root = tree(era, {name: line})
+    tools.run("git", "init", "--quiet")
+    assert "where git ignores it" in cli("init")
+    (backup,) = root.rglob("*.backup")
+    assert (backup.read_text(), backup.parent.stat().st_mode & 0o777) == (line, 0o700)
+    tools.run("git", "add", "--all")
+    assert "hunter2" not in tools.run("git", "diff", "--cached")
 
 
 @pytest.mark.parametrize(
@@ -161,3 +209,20 @@ def test_what_cannot_be_carried_over_is_named(tree, cli):
     said = cli("init")
     assert "Left in the backup, with no effect: build:linux --copt=-g1" in said
     assert "'maybe' of `cuda`, which should be true or false" in said
+
+
+def test_flags_are_imported_in_the_order_that_bazel_applies_them(tree, cli):
+    root = tree(extra={".tf_configure.bazelrc": "build --copt=-O3\ncommon --copt=-O2\nalways --copt=-O1\n"})
+    cli("init")
+    assert read_pyproject(root)["tool"]["tfbuild"] == {"bazel_flags": ["--copt=-O1", "--copt=-O2", "--copt=-O3"]}
+
+
+def test_uv_builds_again_for_every_setting_that_can_change_the_wheel(tree, cli):
+    root = tree()
+    cli("init")
+    keys = read_pyproject(root)["tool"]["uv"]["cache-keys"]
+    assert {name for name in DECLARATIONS if {"env": f"TFBUILD_{name.upper()}"} not in keys} == {
+        *("jobs", "local_ram_resources", "bazel_download", "state_dir", "disk_cache", "disk_cache_size"),
+        *("remote_cache", "remote_cache_read_only", "remote_executor", "remote_instance_name", "remote_headers"),
+        *("offline", "download_mirror", "ca_certificates", "container_engine", "skip_checks", "verbose"),
+    }

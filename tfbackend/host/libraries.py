@@ -30,9 +30,9 @@ class SystemLibraries:
         named = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_DEFAULT_FOLDERS]
         candidates = [folder / name for folder in (*map(Path, named), *self._more_folders)]
         candidates += [path for path in self._in_loader_cache if path.name == name]
-        return (path for path in dict.fromkeys(candidates) if self._serves(path, binary))
+        return (path for path in dict.fromkeys(candidates) if self._is_usable(path, binary))
 
-    def _serves(self, path: Path, binary: Binary) -> bool:
+    def _is_usable(self, path: Path, binary: Binary) -> bool:
         if not path.is_absolute() or not self._temporary_folders.isdisjoint(path.resolve().parents):
             return False
         library = read_binary(path)

@@ -1,24 +1,22 @@
-"""The settings that mean the same as an rc file that `./configure` wrote."""
+"""Translates an rc file that `./configure` wrote into settings."""
 
 from __future__ import annotations
 
-import contextlib
 import re
 from typing import NamedTuple
 
 from tfbackend import rc_syntax
-from tfbackend.settings import configure_variables, kinds
-from tfbackend.settings.model import DECLARATIONS
+from tfbackend.settings import configure_variables
 
 # What every plan decides for itself. The interpreter is whichever one builds.
-_REDONE = re.compile(
+_PLANNED = re.compile(
     r"--python_path=.*|--(action|repo)_env=(PYTHON_BIN_PATH|PYTHON_LIB_PATH|PYTHONPATH|LD_LIBRARY_PATH|BAZEL_COMPILER"
     r"|TF_CONFIGURE_IOS|TF_NEED_OPENCL_SYCL|TF_DOWNLOAD_CLANG)(=.*)?|--(host_)?copt=(-Wno-gnu-offsetof-extensions"
     r"|-Wno-c23-extensions|-Wno-sign-compare|-Wno-error=unused-command-line-argument|/d2ReducedOptimizeHugeFunctions)"
     r"|--define=(override_eigen_strong_inline=true|xnn_enable_\w+=false)|--(build|test)_tag_filters=.*|--linkopt=--ld-path=.*"
     r"|--config=nonccl"
 )
-_REDONE_FOR_TESTS = re.compile(
+_PLANNED_FOR_TESTS = re.compile(
     r"--(test_size|(build|test)_tag)_filters=.*|--test_env=LD_LIBRARY_PATH|--define=tf_api_version=2"
 )
 _CONFIGURES_OWN_OPT_FLAGS = ["-Wno-sign-compare"]
@@ -36,7 +34,7 @@ _ANSWERS = {
 
 
 class Imported(NamedTuple):
-    settings: dict[str, object]
+    settings: dict[str, str | list[str]]  # Not yet parsed.
     other_lines: list[rc_syntax.Line]  # Those that no setting can hold, such as a config's definition or an import.
 
 
@@ -45,14 +43,14 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
     lines = rc_syntax.parse(rc_text)
 
     def flags_of(*scopes: str) -> list[str]:
-        return [flag for line in lines if line.scope in scopes for flag in rc_syntax.flags(line.words)]
+        in_order = [line for scope in scopes for line in lines if line.scope == scope]
+        return [flag for line in in_order for flag in rc_syntax.flags(line.words)]
 
-    variables, other_flags = _as_variables(flags_of("common", "build"))
+    variables, other_flags = _as_variables(flags_of(*rc_syntax.BUILD_SCOPES))
     for_cuda, _ = _as_variables(flags_of("build:cuda"))
     variables = for_cuda | variables
-    settings: dict[str, object] = {}
-    for answer in configure_variables.answers(variables, cuda=None, rocm=None, hermetic_cuda=hermetic_cuda):
-        settings[answer.setting] = _typed(answer)
+    answers = configure_variables.answers(variables, cuda=None, rocm=None, hermetic_cuda=hermetic_cuda)
+    settings: dict[str, str | list[str]] = {answer.setting: answer.value for answer in answers}
     if variables.get("TF_NEED_CUDA") == "1" and "TF_CUDA_CLANG" not in variables:
         settings["cuda_compiler"] = "nvcc"
     opt_flags = rc_syntax.values(flags_of("build:opt"), "copt")
@@ -66,18 +64,10 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
     return Imported(settings, [line for line in rests if line.words])
 
 
-def _typed(answer: configure_variables.Answer) -> object:
-    """An answer as a boolean where it is one. What is not valid stays text, for the caller to report."""
-    if DECLARATIONS[answer.setting].kind is kinds.BOOLEAN:
-        with contextlib.suppress(ValueError):
-            return kinds.boolean(answer.value)
-    return answer.value
-
-
 def _not_imported(line: rc_syntax.Line, opt_flags: list[str]) -> list[str]:
     """The flags of a line that neither the settings nor every plan account for."""
     flags = list(rc_syntax.flags(line.words))
-    if line.scope in ("common", "build", "startup"):
+    if line.scope in (*rc_syntax.BUILD_SCOPES, "startup"):
         return []
     if line.scope == "build:cuda":
         return _as_variables(flags)[1]
@@ -85,7 +75,7 @@ def _not_imported(line: rc_syntax.Line, opt_flags: list[str]) -> list[str]:
         accounted = {f"--{kind}={flag}" for flag in opt_flags for kind in ("copt", "host_copt")}
         return [flag for flag in flags if flag not in accounted and flag != "--define=with_default_optimizations=true"]
     if line.scope in ("test", "test:v1", "test:v2", "build:v2"):
-        return [flag for flag in flags if not _REDONE_FOR_TESTS.fullmatch(flag)]
+        return [flag for flag in flags if not _PLANNED_FOR_TESTS.fullmatch(flag)]
     return flags
 
 
@@ -95,7 +85,7 @@ def _as_variables(flags: list[str]) -> tuple[dict[str, str], list[str]]:
     others = []
     for flag in flags:
         assigned = rc_syntax.variables([flag])
-        if _REDONE.fullmatch(flag):
+        if _PLANNED.fullmatch(flag):
             continue
         if flag in _ANSWERS:
             variables |= _ANSWERS[flag]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Union, cast
@@ -18,7 +19,22 @@ ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
 
 PREFIX = "TFBUILD_"
 _UNSAFE_TO_ECHO = (kinds.FLAGS, kinds.MIRROR, kinds.VARIABLES)
-_MUST_OUTLIVE_THE_BUILD = ("state_dir", "disk_cache", "offline")
+# Words that people try for a setting, in the singular. They only choose the hint: none is an alias.
+_SYNONYMS = {
+    "cuda": "gpu nvidia",
+    "compute_capabilities": "gpu_arch cuda_arch sm",
+    "rocm": "amd amd_gpu amdgpu hip",
+    "jobs": "j thread core worker parallel parallelism",
+    "local_ram_resources": "memory mem ram",
+    "opt": "native optimise optimize",
+    "opt_flags": "march cpu avx avx2 copt cflag cxxflag",
+    "dbg": "debug",
+    "mkl": "onednn dnnl",
+    "compiler": "cc cxx clang gcc",
+    "wheel_name": "name project_name",
+    "disk_cache": "cache cache_dir",
+    "container": "docker podman image",
+}
 
 
 def load_settings(
@@ -72,11 +88,6 @@ def keys_with_secrets(root: Path) -> list[str]:
 
 def canonical(key: str) -> str:
     return key.strip().lower().replace("-", "_")
-
-
-def as_list(value: str | Sequence[str]) -> list[str]:
-    """The values of one -C key. Frontends pass a string for one, and a list for several."""
-    return list(value) if isinstance(value, (list, tuple)) else [cast(str, value)]
 
 
 class _Mistake(NamedTuple):
@@ -135,7 +146,7 @@ class _Reader:
         for number, override in enumerate(overrides, start=1):
             origin = Origin(Source.OVERRIDE, str(number))
             try:
-                applies = conditions.holds(override.get("if"), environ)
+                applies = conditions.all_met(override.get("if"), environ)
             except ValueError as error:
                 self.mistakes.append(_Mistake(f"{origin} {error}.", origin))
                 applies = False
@@ -144,8 +155,10 @@ class _Reader:
     def _read_command_line(self, config_settings: ConfigSettings) -> None:
         origin = Origin(Source.COMMAND_LINE)
         repeats: dict[str, list[str]] = {}
-        for key, value in config_settings.items():
-            repeats.setdefault(canonical(key), []).extend(as_list(value))
+        for key, value in config_settings.items():  # Frontends pass a string for one value, and a list for several.
+            repeats.setdefault(canonical(key), []).extend(
+                value if isinstance(value, (list, tuple)) else [cast(str, value)]
+            )
         for name, values in repeats.items():
             if len(values) == 1:
                 self.read({name: values[0]}, origin)
@@ -162,15 +175,17 @@ class _Reader:
         parsed = declared.kind.parse(value)
         if not isinstance(parsed, Path):
             return parsed
-        return (self.persistent_root if name in _MUST_OUTLIVE_THE_BUILD else self.root) / parsed
+        return (self.persistent_root if declared.persistent else self.root) / parsed
 
     def _note(self, name: str, origin: Origin, complaint: str) -> None:
         self.mistakes.append(_Mistake(f"`{name}` from {origin} {complaint}", origin, name))
 
     def _note_unknown(self, key: str, origin: Origin) -> None:
         known = [*DECLARATIONS, "overrides"] if origin.source is Source.TABLE else list(DECLARATIONS)
-        message = f"`{key}` from {origin} is not a setting. {did_you_mean(canonical(key), known)}"
-        self.mistakes.append(_Mistake(message, origin, closest_name(canonical(key), known)))
+        word = re.sub(r"^(use|with|enable|num|max)_", "", canonical(key))
+        meant = next((name for name, words in _SYNONYMS.items() if word.removesuffix("s") in words.split()), word)
+        message = f"`{key}` from {origin} is not a setting. {did_you_mean(meant, known)}"
+        self.mistakes.append(_Mistake(message, origin, closest_name(meant, known)))
 
 
 def _echo(name: str, value: Any) -> str:
