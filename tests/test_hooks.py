@@ -154,3 +154,14 @@ def test_the_newest_python(checkout, tmp_path):
     install(checkout, python)
     assert wheel_by(checkout, UV, "build", "--wheel", "--python", python, "-o") == 0
     assert "cp313-cp313" in checkout.wheel.name
+
+
+def test_a_disk_cache_smaller_than_the_build_is_reported_and_an_sdists_outputs_stay(fresh):
+    checkout = fresh()
+    add_step(checkout, "head -c 3000000 /dev/zero > $@")
+    checkout.commit()
+    build = [*checkout.PYTHON, "build", "--no-isolation", "--skip-dependency-check", "--outdir", checkout.out]
+    small = {"TFBUILD_DISK_CACHE_SIZE": "1MB"}
+    assert "less than this one build needs" in checkout.run(*build, env=small)
+    checkout.run(*build, env=small)
+    assert checkout.actions == 0

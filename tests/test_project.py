@@ -62,7 +62,7 @@ def test_imports_point_one_way():
 def test_every_module_imports_without_what_windows_lacks():
     script = """
 import importlib, os, pkgutil, signal, sys
-import filelock, psutil, subprocess, tfbackend
+import psutil, subprocess, tfbackend
 sys.modules.update(dict.fromkeys(["fcntl", "pwd", "grp", "termios", "resource", "pty"]))
 del os.getuid, os.killpg, os.tcgetpgrp, signal.SIGKILL, signal.SIGHUP
 names = [each.name for each in pkgutil.walk_packages(tfbackend.__path__, "tfbackend.") if "__main__" not in each.name]

@@ -6,7 +6,6 @@ VERSION = "0.3.0.dev0"
 PACKAGE = Path(__file__).resolve().parent
 VENDORED_MANIFEST = "vendored.json"  # Lists the files of a vendored copy, and is not one of them.
 REQUIREMENTS = (
-    "filelock>=3.12",
     "packaging>=23.2",
     "platformdirs>=3.0",
     "psutil>=5.9.4",

@@ -110,3 +110,9 @@ def test_several_goals_are_one_command(tree, cli):
     tree()
     plan = json.loads(cli("plan", "--json", "//a:b", "wheel", "libtensorflow", "@c//:d"))
     assert plan["command"][2:] == ["--", "//tensorflow/tools/pip_package:wheel", "//a:b", "@c//:d"]
+
+
+def test_mistakes_in_the_compiler_and_the_version_are_reported_with_the_others(tree, cli):
+    tree()
+    said = cli("plan", "-Ccuda=true", "-Ctpu=true", "-Ccompiler=absent", "-Cversion_suffix=!", code=1)
+    assert [word for word in ("tpu", "absent", "version_suffix") if word not in said] == []

@@ -1,17 +1,19 @@
 import collections
 import json
 import shutil
+import time
 
 import pytest
 
 from rig import tools, write
 from rig.hosts import LINUX, WINDOWS, gcc, plan_for
 from rig.trees import PACKAGE
-from tfbackend.diagnose import preflight
+from tfbackend.diagnose import check_compiler, preflight
 from tfbackend.diagnose.check_cuda_files import check_cuda_files
 from tfbackend.diagnose.findings import CheckContext
 from tfbackend.host.model import CudaToolkit, Python, Windows
 from tfbackend.state.cache import Cache
+from tfbackend.state.records import recording
 
 CUDA_HEADERS = [
     f"include/{name}.h" for name in ("cuda", "cublas_api", "cufft", "curand", "cusolverDn", "cusparse", "cupti")
@@ -303,3 +305,24 @@ def test_headers_that_would_hide_the_trees_own(tree, tmp_path, cli, compiler):
     assert f"{site} has headers of zlib" in cli(*doctor, f"-Cbazel_flags=--copt=-I{site}", code=1)
     cli(*doctor, f"-Cenv=CPATH={site}", "-Csystem_libs=zlib,com_google_protobuf")
     cli(*doctor, f"-Cenv=CPLUS_INCLUDE_PATH={site}")
+
+
+def test_a_checkout_that_vendors_another_version_is_told(tree):
+    table = '[build-system]\nrequires = []\nbuild-backend = "tfbackend"\nbackend-path = ["vendor"]'
+    root = tree(extra={"pyproject.toml": table, "vendor/tfbackend/about.py": 'VERSION = "0.1.0"'})
+    assert "pip will use 0.1.0 here" in found("tools", plan_for(root))
+
+
+def test_a_new_default_compiler_is_announced_until_a_build_with_it_has_finished(tree, tmp_path):
+    plan = plan_for(tree("2.15"), state_dir=str(tmp_path / "state"))
+    earlier = next(each for each in plan.facts.host.compilers if each.vendor == "gcc")
+
+    def warnings_after(compiler, **settings):
+        fields = {"goal": "", "checkout": str(plan.facts.tree.root), "compiler": str(compiler), "settings": settings}
+        with recording(plan.facts.state, fields):
+            time.sleep(0.002)  # Records are named by the millisecond.
+        return [each.fix for each in check_compiler._check_same_as_before(plan)]
+
+    assert warnings_after(earlier) == [f'To keep the finished work, set compiler = "{earlier.path}".']
+    assert warnings_after(plan.toolchain) == []
+    assert warnings_after(earlier, compiler="gcc") == []

@@ -4,10 +4,13 @@ import pytest
 
 from rig import tools, write
 from rig.hosts import plan_for
+from tfbackend.bazel import find
 from tfbackend.progress.forecast import Forecast
 from tfbackend.progress.history import History
 from tfbackend.progress.snapshots import Snapshot
+from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State
+from tfbackend.tree.model import read_tree
 
 # As in TensorFlow, the many cheap compiles come first.
 SECONDS = [1] * 90 + [100] * 10
@@ -64,8 +67,10 @@ def test_a_full_size_tree_is_counted_once_and_its_times_are_kept(checkout):
 
 def test_a_count_that_crashes_does_not_fail_the_build(checkout, tmp_path):
     checkout.write({"tensorflow/core/kernels/BUILD": ""})
-    java = f"export JAVA_HOME={tools.bazel(checkout.version).parent.parent}/lib/jvm"
-    wrapper = f'#!/bin/sh\n{java}\ncase "$*" in *aquery*) echo A notice.; exit;; esac\nexec bazel "$@"\n'
+    real = find.examine(tools.bazel(checkout.version), read_tree(checkout.root), Cache())
+    start = f"JAVA_HOME={real.environment['JAVA_HOME']} exec {real.program}"
+    cases = f'--version) {start} --version;; *aquery*) echo A notice.;; *) {start} {" ".join(real.startup)} "$@";;'
+    wrapper = f'#!/bin/sh\ncase "$*" in {cases} esac\n'
     write(tmp_path, {"wrapper": wrapper})
     checkout.build(skip_checks="disk,memory", bazel=tmp_path / "wrapper", bazel_flags="--copt=-DNOT_COUNTED")
     assert "JSONDecodeError" in next(checkout.state.glob("v1/builds/*/Forecaster.traceback")).read_text()

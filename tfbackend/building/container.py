@@ -100,11 +100,8 @@ def _invocation(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> 
     variables |= {"PYTHONPATH": str(runtime), f"{PREFIX}STATE_DIR": str(home)}
     overrides = _emptied_settings(job.config_settings) | {"container": "", "state_dir": str(home)}
 
-    caches = [path for path in (settings.disk_cache, settings.offline) if isinstance(path, Path)]
-    writable = [job.checkout, home, *folders, *caches]
-    read_only = [runtime]
-    if settings.ca_certificates:
-        read_only.append(settings.ca_certificates)
+    writable = [job.checkout, home, *folders, *settings.mounts("writable")]
+    read_only = [runtime, *settings.mounts("read-only")]
     if _needs_our_bazel(settings, job.checkout, image):
         portable = portable_bazel(job)
         read_only.append(portable.home)

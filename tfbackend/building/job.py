@@ -95,7 +95,12 @@ class Job:
         host = detect_host(self.settings, self.checkout, self.state, self.cache, self._needs(environ), environ)
         bazel = BazelFeatures(self._bazel_version())
         facts = Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today)
-        plan = make_plan(with_toolchain_examined(facts, self.cache))
+        try:
+            facts = with_toolchain_examined(facts, self.cache)
+        except BackendError:
+            make_plan(facts)  # It reports the same mistake, together with any others.
+            raise
+        plan = make_plan(facts)
         declare_public([plan.wheel, plan.toolchain, host.python.executable, plan.disk_cache])
         return plan
 
@@ -106,7 +111,9 @@ class Job:
 
     def _needs(self, environ: Mapping[str, str]) -> Needs:
         requested = EffectiveOptions.requested(self.settings, self.tree, this_system())
-        variables = requested.action_variables(environ) | passthrough_variables(self.settings, environ, os.pathsep)
+        variables = requested.action_variables(environ)
+        with contextlib.suppress(BackendError):  # The planner reports it, together with any other mistake.
+            variables |= passthrough_variables(self.settings, environ, os.pathsep)
         return Needs(self.programs, self.tree.build_packages, named_compiler(self.settings, requested), variables)
 
     def _recipe(self) -> Recipe | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend import process
+from tfbackend.about import VERSION
 from tfbackend.bazel.find import download_refusal, satisfies, version_to_get
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.host.programs import in_folders
@@ -16,6 +17,7 @@ from tfbackend.plan.model import Facts
 from tfbackend.plan.needed_programs import OPTIONAL, needed_programs
 from tfbackend.plan.python import hermetic_name
 from tfbackend.state.cache import Cache
+from tfbackend.tree.project import differing_backend_version
 from tfbackend.tree.recipe import PIP_PACKAGE
 from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import dotted, numbers
@@ -83,6 +85,11 @@ def check_tools(context: CheckContext) -> Iterator[Finding]:
     for name in missing:
         cure = "`pip install patchelf`, or your system's package" if name == "patchelf" else "your system's package"
         yield error(f"The build runs `{name}`, which is not installed.", f"Install it with {cure}.")
+    if other := differing_backend_version(tree.root):
+        yield warning(
+            f"This is tfbackend {VERSION}, but pip will use {other} here, and the two may not share their work.",
+            "Run `tfbackend init`.",
+        )
     if "patchelf" in names and "patchelf" not in missing:
         yield from _check_patchelf(context)
     if tree.features.full_size and "python3" in names and not in_folders("python3", _WHEN_THERE_IS_NO_PATH):

@@ -43,7 +43,7 @@ def make_plan(facts: Facts) -> Plan:
         environment=environment.client_environment(facts, toolchain, effective),
         output_base=caches.output_base(facts),
         disk_cache=caches.disk_cache(settings, facts.state),
-        jobs=resources.job_count(facts),
+        jobs=resources.job_count(facts.settings, facts.host.cores, facts.host.memory),
         identity=identity,
         tag=platforms.wheel_tag(settings, host.python, host.system, target_architecture(facts)),
         choices=tuple(cuda.cuda_choices(facts, toolchain, effective)),

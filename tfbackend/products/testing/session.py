@@ -10,14 +10,10 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from tfbackend import console
-from tfbackend.bazel.features import BazelFeatures
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FOLDER, short_hash
-from tfbackend.host.model import Host
-from tfbackend.host.python import running_python
 from tfbackend.host.resources import usable_cores, usable_memory
-from tfbackend.plan.model import Facts
 from tfbackend.plan.resources import job_count
 from tfbackend.products.editable.drift import warn_of_compiled
 from tfbackend.products.testing.install import Install
@@ -25,7 +21,6 @@ from tfbackend.products.testing.running import Run, Shard, TestRunner
 from tfbackend.products.testing.selection import TestFile, command_for
 from tfbackend.products.testing.verdicts import Result, Verdict, failed_cases, judge
 from tfbackend.settings.model import Settings
-from tfbackend.systems import this_architecture, this_system
 
 _LINES_SHOWN = 30
 _LINES_AROUND_A_CRASH = 10
@@ -94,8 +89,7 @@ def _shard_count(test: TestFile, spare_jobs: int) -> int:
 def _parallel_files(job: Job) -> int:
     """The job count of a local build. `job.plan` has one too, but it needs a compiler and may count remote jobs."""
     settings = Settings(jobs=job.settings.jobs, local_ram_resources=job.settings.local_ram_resources)
-    host = Host(this_system(), this_architecture(), running_python(), cores=usable_cores(), memory=usable_memory())
-    return job_count(Facts(settings, job.tree, host, job.state, BazelFeatures(()), job.recipe, job.today))
+    return job_count(settings, usable_cores(), usable_memory())
 
 
 def _explain(result: Result) -> None:
