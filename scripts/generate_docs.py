@@ -7,7 +7,7 @@ import json
 from workbench import PROJECT
 
 from tfbackend.diagnose.failures.signatures import signatures
-from tfbackend.settings.configure_variables import VARIABLES
+from tfbackend.settings.configure import VARIABLES
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.schema import json_schema
 

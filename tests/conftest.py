@@ -7,7 +7,7 @@ from rig.checkout import Checkout
 from rig.trees import make_tree
 from tfbackend.cli import main
 from tfbackend.files import remove
-from tfbackend.settings.configure_variables import ALL_VARIABLES
+from tfbackend.settings.configure import ALL_VARIABLES
 
 # A shell has its background jobs ignore Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

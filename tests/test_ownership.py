@@ -15,8 +15,7 @@ from tfbackend.errors import BackendError
 from tfbackend.ownership import ManagedFiles
 from tfbackend.products.editable.prebuilt import stored_wheel
 from tfbackend.settings.model import Settings
-from tfbackend.state.layout import State
-from tfbackend.state.rescued import rescue
+from tfbackend.state.layout import State, rescue
 
 SDK = {"tensorflow/include/a.h": "first", "tensorflow/libtensorflow_cc.so.2": "library"}
 NEWER = json.dumps({"format": 2, "files": {"in": "another shape"}})

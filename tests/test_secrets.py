@@ -161,6 +161,10 @@ def test_paths_and_labels_of_our_own_stay_whole(tmp_path, monkeypatch):
     assert plan["bazelrc_path"] == f"{tmp_path}/jennifer/checkout/.tf_configure.bazelrc"
 
 
+def test_a_label_after_an_emptied_service_is_no_login():
+    assert not holds_secret("--remote_cache= --platforms=@local//:host")
+
+
 def test_announced_credentials_stay_out_of_the_log():
     line = "--remote_header=Authorization=Bearer hunter2 --remote_cache=https://me@a:hunter2@host --jobs=2\n"
     assert without_secrets(line) == "--remote_header=Authorization=(hidden) --remote_cache=https://host --jobs=2\n"

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import itertools
+import json
 import os
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
 
 from tfbackend.errors import BackendError
 
@@ -174,3 +176,23 @@ def check_writable(folder: Path) -> None:
     """Refuse a folder that cannot be written, now and not after hours of building."""
     if not is_writable(folder):
         raise BackendError(f"Nothing can be written to {folder}.", "Choose another folder.")
+
+
+class NewerFormat(BackendError):
+    """Each JSON document that we store names its format, and one from a later release is refused."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} was written by a newer tfbackend, and is left as it is.", "Upgrade tfbackend.")
+
+
+def read_stored(path: Path, newest_format: int, fields: Mapping[str, type | tuple[type, ...]]) -> dict[str, Any] | None:
+    """A stored document, or None if it is missing, unreadable, or damaged so that it lacks one of these `fields`."""
+    try:
+        stored = json.loads(read_text(path))
+    except (ValueError, RecursionError, BackendError, PermissionError):
+        return None
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        return None
+    if stored["format"] > newest_format:
+        raise NewerFormat(path)
+    return stored if all(isinstance(stored.get(name), kind) for name, kind in fields.items()) else None

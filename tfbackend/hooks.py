@@ -47,8 +47,8 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 
 
 def build_wheel(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
-    from tfbackend.products.request import make_wheel
-    from tfbackend.products.wheel.uv_cache import invalidate_uv_cache
+    from tfbackend.products.goals import make_wheel
+    from tfbackend.products.wheel.build import invalidate_uv_cache
 
     with _job(config_settings, metadata_directory) as job:
         name = make_wheel(job, Path(wheel_directory)).name

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.errors import BackendError
-from tfbackend.files import entries_below, scratch_name, stays_inside, write_if_changed
-from tfbackend.formats import read_stored
+from tfbackend.files import entries_below, read_stored, scratch_name, stays_inside, write_if_changed
 
 FORMAT = 1
 

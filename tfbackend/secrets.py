@@ -33,7 +33,7 @@ _BARE_LOGIN = re.compile(
 )
 # Where an address is expected, a token may stand alone before it.
 _LOGIN_OF_SERVICE = re.compile(
-    rf"(?:proxy|remote_cache|remote_executor|remote_downloader|bes_backend) ?[= ] ?['\"]?{_LOGIN}", re.IGNORECASE
+    rf"(?:proxy|remote_cache|remote_executor|remote_downloader|bes_backend) ?[= ] ?['\"]?(?!-){_LOGIN}", re.IGNORECASE
 )
 _SIGNED_QUERY = re.compile(
     r"[?&](?:[\w-]{0,40}(?:signature|credential)|sig|key)=(?P<secret>[^\s&#'\"]+)", re.IGNORECASE

@@ -5,7 +5,7 @@ import pytest
 from rig import tools, write
 from rig.checkout import wait_until
 from rig.hosts import plan_for
-from tfbackend.building.edits import Edits
+from tfbackend.building.staleness import Edits
 from tfbackend.files import last_changed
 
 OBJECTS = {"own": "lite/types.h", "system": "/usr/include/sys/types.h", "other": "external/dep/types.h"}

@@ -9,7 +9,7 @@ from rig import tools, write
 from rig.hosts import LINUX, WINDOWS, gcc, plan_for
 from rig.trees import PACKAGE
 from tfbackend.diagnose import check_compiler, preflight
-from tfbackend.diagnose.check_cuda_files import check_cuda_files
+from tfbackend.diagnose.check_toolkits import check_cuda_files
 from tfbackend.diagnose.findings import CheckContext
 from tfbackend.host.model import CudaToolkit, Python, Windows
 from tfbackend.state.cache import Cache

@@ -1,11 +1,11 @@
 from rig import write
-from tfbackend.host import gpus
+from tfbackend.host import hardware
 
 
 def test_gpus_are_read_from_nvidia_smi(tmp_path, monkeypatch):
     write(tmp_path, {"nvidia-smi": "#!/bin/sh\nprintf '12.0\\n8.6\\r\\n8.6\\n[N/A]\\n'"})
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert gpus.nvidia_capabilities() == (86, 120)
+    assert hardware.nvidia_capabilities() == (86, 120)
 
 
 def test_the_toolkit_is_found_behind_a_script(tmp_path, monkeypatch):
@@ -13,4 +13,4 @@ def test_the_toolkit_is_found_behind_a_script(tmp_path, monkeypatch):
     write(tmp_path, {"bin/nvcc": script, "cuda/include/cuda.h": ""})
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.delenv("CUDA_PATH", raising=False)
-    assert gpus.cuda_toolkit(None, None) == (f"{tmp_path}/cuda", (12, 4))
+    assert hardware.cuda_toolkit(None, None) == (f"{tmp_path}/cuda", (12, 4))

@@ -39,5 +39,5 @@ def test_a_linker_that_refuses_undefined_versions_is_told_to_allow_them(tree, cl
 def test_the_answers_are_remembered(tree, cli, monkeypatch):
     tree()
     cli("configure", "-Ccompiler=gcc")
-    monkeypatch.setattr("tfbackend.host.trials.Trial.limits", pytest.fail)
+    monkeypatch.setattr("tfbackend.host.toolchain.Trial.gaps", pytest.fail)
     assert "Wrote" in cli("configure", "-Ccompiler=gcc")

@@ -14,7 +14,7 @@ from rig.trees import ERAS
 from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Python, PythonWithBuildPackages
-from tfbackend.host.trials import INSTRUCTION_SETS
+from tfbackend.host.toolchain import INSTRUCTION_SETS
 from tfbackend.versions import numbers
 
 P = "//tensorflow/tools/pip_package"

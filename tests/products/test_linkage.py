@@ -4,7 +4,7 @@ import pytest
 
 from rig import tools
 from rig.wheels import make_wheel
-from tfbackend.host.libraries import SystemLibraries
+from tfbackend.host.elf import SystemLibraries
 from tfbackend.products.wheel.libraries.linkage import trace
 from tfbackend.products.wheelfile import open_wheel
 

@@ -13,7 +13,7 @@ from rig import EXAMPLES, append, replace, tools, write
 from rig.checkout import Checkout
 from rig.trees import PACKAGE, make_tree
 from tfbackend.files import remove
-from tfbackend.host.libraries import SystemLibraries
+from tfbackend.host.elf import SystemLibraries
 from tfbackend.products.metadata import predict
 from tfbackend.products.wheel.libraries.linkage import trace
 from tfbackend.products.wheel.libraries.symbols import undefined_symbols

@@ -5,7 +5,7 @@ import pytest
 import tfbackend
 from rig.hosts import plan_for
 from rig.wheels import make_wheel
-from tfbackend.products.wheel.renaming import renamed
+from tfbackend.products.wheel.build import renamed
 from tfbackend.products.wheelfile import check_record, open_wheel
 from tfbackend.state.cache import Cache
 

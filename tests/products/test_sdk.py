@@ -6,7 +6,7 @@ from rig import replace, tools, write
 from rig.checkout import add_step
 from rig.hosts import LINUX, WINDOWS, plan_for
 from rig.wheels import make_wheel
-from tfbackend.products.sdk.targets import library_targets
+from tfbackend.products.sdk import library_targets
 
 SDK = {
     "tensorflow/include/tensorflow/c.h": "",

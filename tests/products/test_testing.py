@@ -11,8 +11,8 @@ import pytest
 from rig import PROJECT, append, tools, write
 from rig.checkout import wait_until
 from rig.editable import commit, committed_checkout, install, prebuilt_wheel
-from tfbackend.products.editable.drift import uncommitted_digests
-from tfbackend.products.testing.install import Install
+from tfbackend.products.editable.overlay import uncommitted_digests
+from tfbackend.products.testing.session import Install
 from tfbackend.tree.git import head_commit
 
 OPS = "tensorflow/python/ops"

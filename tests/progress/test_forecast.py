@@ -5,9 +5,9 @@ import pytest
 from rig import tools, write
 from rig.hosts import plan_for
 from tfbackend.bazel import find
+from tfbackend.progress.changes import Snapshot
 from tfbackend.progress.forecast import Forecast
 from tfbackend.progress.history import History
-from tfbackend.progress.snapshots import Snapshot
 from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State
 from tfbackend.tree.model import read_tree

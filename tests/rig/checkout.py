@@ -15,7 +15,7 @@ import psutil
 
 from rig import EXAMPLES, append, replace, tools, write
 from tfbackend.files import remove
-from tfbackend.settings.configure_variables import ALL_VARIABLES
+from tfbackend.settings.configure import ALL_VARIABLES
 from tfbackend.versions import numbers
 
 NO_DOWNLOADS = "build --experimental_repository_disable_download\n"

@@ -13,7 +13,7 @@ from tfbackend.bazel.events import read_outputs
 from tfbackend.diagnose.failures.explain import explain_file
 from tfbackend.errors import BackendError
 from tfbackend.secrets import holds_secret, without_secrets
-from tfbackend.settings.from_configure import import_rc
+from tfbackend.settings.configure import import_rc
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.sources import load_settings
 

@@ -2,61 +2,56 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tfbackend.versions import Numbers, dotted
 
 
-class BazelFeatures(NamedTuple):
+class _InVersions:
+    """A property of `BazelFeatures` that is true from one version on, and before another if that is given."""
+
+    def __init__(self, since: Numbers = (), before: Numbers | None = None) -> None:
+        self._since, self._before = since, before
+
+    def __get__(self, bazel: BazelFeatures, _owner: object) -> bool:
+        return self._since <= bazel.version and (self._before is None or bazel.version < self._before)
+
+
+@dataclass(frozen=True)
+class BazelFeatures:
     version: Numbers
+
+    # Environments.
+    has_repo_env = _InVersions(since=(1,))
+    gives_repo_env_to_every_command = _InVersions(since=(5,))
+    has_host_action_env = _InVersions(since=(4,))
+    needs_strict_action_env = _InVersions(since=(4,), before=(9,))  # Or actions get the shell's PATH.
+    rules_see_action_env = _InVersions(before=(9,))
+    has_host_features = _InVersions(since=(7,))  # So `--features` leaves out the build's own tools.
+    lists_system_headers = _InVersions(since=(4,))  # The list is an input of each compile with Clang.
+    # `--crosstool_top` works only once toolchain resolution is turned off, as it later cannot be.
+    ignores_crosstool_unless_told = _InVersions(since=(7,), before=(8,))
+
+    # Downloads.
+    controls_downloads = _InVersions(since=(4,))  # They can be turned off, or sent to a mirror.
+    bzlmod_by_default = _InVersions(since=(7,))
+    has_contents_cache = _InVersions(since=(8, 3))
+
+    # Caches.
+    leaves_cached_outputs_unfetched = _InVersions(since=(7,))
+    keeps_lists_of_inputs_in_memory = _InVersions(since=(7,))
+    remote_flags_govern_disk_cache = _InVersions(since=(4,), before=(6,))
+    has_credential_helper = _InVersions(since=(5, 3))
+
+    # What it can build and tell.
+    allows_folder_outputs = _InVersions(before=(8,))  # A genrule may make a folder where it declared a file.
+    objects_to_folder_outputs = _InVersions(since=(7,))
+    allows_spaces_in_workspace = _InVersions(since=(7,))
+    reads_unicode_paths = _InVersions(since=(8,))
+    describes_actions_in_json = _InVersions(since=(4,))
 
     def __str__(self) -> str:
         return dotted(self.version)
-
-    # Environments.
-
-    @property
-    def has_repo_env(self) -> bool:
-        return self.version >= (1,)
-
-    @property
-    def gives_repo_env_to_every_command(self) -> bool:
-        return self.version >= (5,)
-
-    @property
-    def has_host_action_env(self) -> bool:
-        return self.version >= (4,)
-
-    @property
-    def needs_strict_action_env(self) -> bool:
-        """Whether actions get the shell's PATH unless told not to, in a version whose tools we can give another."""
-        return (4,) <= self.version < (9,)
-
-    @property
-    def rules_see_action_env(self) -> bool:
-        return self.version < (9,)
-
-    @property
-    def has_host_features(self) -> bool:
-        """Whether `--features` leaves out the build's own tools."""
-        return self.version >= (7,)
-
-    @property
-    def lists_system_headers(self) -> bool:
-        """Whether a list of the system's headers is an input of each compile with Clang."""
-        return self.version >= (4,)
-
-    @property
-    def ignores_crosstool_unless_told(self) -> bool:
-        """Whether `--crosstool_top` works only once toolchain resolution is turned off, as it later cannot be."""
-        return (7,) <= self.version < (8,)
-
-    # Downloads.
-
-    @property
-    def controls_downloads(self) -> bool:
-        """Whether downloads can be turned off or sent to a mirror."""
-        return self.version >= (4,)
 
     @property
     def disable_download_flag(self) -> str:
@@ -67,18 +62,8 @@ class BazelFeatures(NamedTuple):
         return self._spelled("downloader_config", stable_from=(8, 2))
 
     @property
-    def bzlmod_by_default(self) -> bool:
-        return self.version >= (7,)
-
-    @property
-    def has_contents_cache(self) -> bool:
-        return self.version >= (8, 3)
-
-    # Caches and resources.
-
-    @property
-    def leaves_cached_outputs_unfetched(self) -> bool:
-        return self.version >= (7,)
+    def credential_helper_flag(self) -> str:
+        return self._spelled("credential_helper", stable_from=(6, 3))
 
     @property
     def guard_flag(self) -> str:
@@ -88,47 +73,8 @@ class BazelFeatures(NamedTuple):
         return "--experimental_guard_against_concurrent_changes"
 
     @property
-    def keeps_lists_of_inputs_in_memory(self) -> bool:
-        return self.version >= (7,)
-
-    @property
-    def remote_flags_govern_disk_cache(self) -> bool:
-        return (4,) <= self.version < (6,)
-
-    @property
-    def has_credential_helper(self) -> bool:
-        return self.version >= (5, 3)
-
-    @property
-    def credential_helper_flag(self) -> str:
-        return self._spelled("credential_helper", stable_from=(6, 3))
-
-    @property
     def memory_flag(self) -> str:
         return "--local_resources=memory" if self.version >= (7, 1) else "--local_ram_resources"
-
-    # What it can build and tell.
-
-    @property
-    def allows_folder_outputs(self) -> bool:
-        """Whether a genrule may make a folder where it declared a file, at least when told."""
-        return self.version < (8,)
-
-    @property
-    def objects_to_folder_outputs(self) -> bool:
-        return self.version >= (7,)
-
-    @property
-    def allows_spaces_in_workspace(self) -> bool:
-        return self.version >= (7,)
-
-    @property
-    def reads_unicode_paths(self) -> bool:
-        return self.version >= (8,)
-
-    @property
-    def describes_actions_in_json(self) -> bool:
-        return self.version >= (4,)
 
     def _spelled(self, name: str, *, stable_from: Numbers) -> str:
         return f"--{name}" if self.version >= stable_from else f"--experimental_{name}"

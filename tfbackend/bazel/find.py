@@ -13,8 +13,7 @@ from tfbackend import process
 from tfbackend.bazel import conda
 from tfbackend.errors import BackendError
 from tfbackend.host.programs import find_program
-from tfbackend.settings.model import Settings
-from tfbackend.settings.origins import Origin
+from tfbackend.settings.model import Origin, Settings
 from tfbackend.state.bundle import offline_bundle
 from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State

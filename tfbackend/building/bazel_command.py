@@ -7,11 +7,9 @@ import re
 from collections.abc import Sequence
 
 from tfbackend import process
-from tfbackend.building.configure import configure
-from tfbackend.building.dist_wheels import local_wheels_hidden
-from tfbackend.building.job import Job
+from tfbackend.building.configure import configure, local_wheels_hidden
+from tfbackend.building.job import Job, ensure_bazel
 from tfbackend.building.listeners import Listener, Listeners
-from tfbackend.building.obtain_bazel import ensure_bazel
 from tfbackend.building.staleness import guarding_against_staleness
 from tfbackend.plan.model import Plan
 from tfbackend.secrets import holds_secret, is_secret_variable

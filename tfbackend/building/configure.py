@@ -1,23 +1,26 @@
-"""Writes the rc, and makes whatever it refers to."""
+"""Gets a checkout ready for Bazel: writes the rc, makes what that refers to, and keeps old wheels out of sight."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend.bazel import disk_cache
 from tfbackend.bazel.trust import write_trust_store
 from tfbackend.errors import BackendError
-from tfbackend.files import PRIVATE_FOLDER, atomically, write_if_changed
-from tfbackend.formats import NewerFormat
+from tfbackend.files import PRIVATE_FOLDER, NewerFormat, atomically, write_if_changed
 from tfbackend.host.programs import keep_tools
 from tfbackend.plan.downloads import trust_store
 from tfbackend.plan.environment import TOOLS_LINK, reaches_tools_by_link
 from tfbackend.plan.model import Plan
-from tfbackend.plan.python import build_venv
+from tfbackend.plan.python import build_venv, pins_lock
 from tfbackend.plan.rc import FORMAT, format_of, is_generated
 from tfbackend.secrets import is_secret_variable
 from tfbackend.state.venvs import ensure_venv
 from tfbackend.tree.model import Tree
+
+_FED = ("tensorflow*.whl", "tf_nightly*.whl")
 
 
 def has_foreign_rc(tree: Tree) -> bool:
@@ -74,3 +77,29 @@ def output_folders(plan: Plan) -> list[Path]:
         return list(plan.output_base.glob("execroot/*/bazel-out"))
     links = (path.resolve() for path in plan.facts.tree.root.glob("*out") if path.is_symlink())
     return [folder for folder in links if folder.name == "bazel-out"]
+
+
+@contextlib.contextmanager
+def local_wheels_hidden(tree: Tree) -> Iterator[None]:
+    """Keep wheels in dist/ out of a build whose WORKSPACE would install them and offers no switch to stop it."""
+    feed = tree.local_wheel_folder
+    if feed is None or pins_lock(tree):
+        yield
+        return
+    aside = feed / "set-aside-by-tfbackend"
+    _put_back(aside, feed)  # After a build that was killed.
+    try:
+        for wheel in [path for pattern in _FED for path in feed.glob(pattern)]:
+            aside.mkdir(exist_ok=True)
+            wheel.replace(aside / wheel.name)
+        yield
+    finally:
+        _put_back(aside, feed)
+
+
+def _put_back(aside: Path, feed: Path) -> None:
+    for wheel in list(aside.glob("*.whl")):
+        if not (feed / wheel.name).exists():
+            wheel.rename(feed / wheel.name)
+    with contextlib.suppress(OSError):
+        aside.rmdir()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import calendar
 import contextlib
+import json
 import os
 import sys
 import time
@@ -11,24 +12,25 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend import console, process
-from tfbackend.building.container_image import START_SCRIPT, Engine, Image, examine_image, find_engine, install_runtime
-from tfbackend.building.job import Job
-from tfbackend.building.obtain_bazel import portable_bazel
+from tfbackend import about, console, process
+from tfbackend.building.job import Job, portable_bazel
 from tfbackend.errors import BackendError
-from tfbackend.files import short_hash
-from tfbackend.host import gpus
-from tfbackend.host.programs import find_program
+from tfbackend.files import atomically, short_hash, write_if_changed
+from tfbackend.host import hardware
+from tfbackend.host.programs import AUDITWHEEL, PATCHELF, find_program
 from tfbackend.host.python import running_python
 from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.settings.conditions import variables_named
-from tfbackend.settings.configure_variables import VARIABLES
+from tfbackend.settings.configure import VARIABLES
 from tfbackend.settings.model import Settings
 from tfbackend.settings.pyproject import read_pyproject, settings_table
 from tfbackend.settings.sources import PREFIX, ConfigSettings, canonical
 from tfbackend.state.bundle import offline_bundle
+from tfbackend.state.layout import State
 from tfbackend.state.locks import machine_lock
 from tfbackend.state.records import RecordFields, read_records
+from tfbackend.state.venvs import pip, python_with_pip
+from tfbackend.tree.recipe import Recipe
 from tfbackend.versions import dotted
 
 _PASSED = (
@@ -43,6 +45,16 @@ _PASSED = (
 )
 # Keeps the image's own PATH, and adds the tools that were installed beside this program.
 _START = 'PATH="$PATH:$PYTHONPATH/bin" exec "$@"'
+# Prints the first of the interpreters named that the image has, with what must be known about it.
+_QUERY = """
+for name in "$@"; do
+  command -v "$name" >/dev/null || continue
+  exec "$name" -c 'import json, platform, shutil, sys
+has_bazel = bool(shutil.which("bazel") or shutil.which("bazelisk"))
+print(json.dumps([sys.executable, sys.version_info[:2], platform.machine(), has_bazel]))'
+done
+"""
+START_SCRIPT = "start.py"  # `python -m tfbackend` would put the checkout on sys.path.
 
 
 class _Invocation(NamedTuple):
@@ -111,7 +123,7 @@ def _invocation(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> 
 
     name = f"tfbackend-{os.getpid()}-{time.time_ns()}"
     command = [engine.program, "run", "--rm", f"--name={name}", *engine.as_host_user(), "--security-opt=label=disable"]
-    if settings.cuda and gpus.nvidia_capabilities():
+    if settings.cuda and hardware.nvidia_capabilities():
         command += engine.with_gpus()
     command += [_mount(path) for path in dict.fromkeys(writable)]
     command += [f"{_mount(path)}:ro" for path in read_only]
@@ -182,3 +194,92 @@ def _mount(path: Path) -> str:
     if ":" in str(path):
         raise BackendError(f"{path} has a colon, so it cannot be mounted in a container.", "Move or rename it.")
     return f"--volume={path}:{path}"
+
+
+class Engine(NamedTuple):
+    program: str
+    is_podman: bool
+    rootless: bool
+
+    def as_host_user(self) -> list[str]:
+        if self.rootless:  # There the container's root is the host's user already, unless Podman is told better.
+            return ["--userns=keep-id"] if self.is_podman else ["--user=0:0"]
+        if sys.platform == "win32":
+            return []
+        return [f"--user={os.getuid()}:{os.getgid()}"]
+
+    def with_gpus(self) -> list[str]:
+        return ["--device=nvidia.com/gpu=all"] if self.is_podman else ["--gpus=all"]
+
+
+class Image(NamedTuple):
+    python: str
+    python_version: tuple[int, int]
+    architecture: str
+    has_bazel: bool
+
+
+def find_engine(settings: Settings, root: Path) -> Engine:
+    names = [settings.container_engine] if settings.container_engine else ["docker", "podman"]
+    failures = []
+    for name in names:
+        program = find_program(name, root)
+        if program is None:
+            continue
+        info = process.capture([program, "info", "--format", "{{json .}}"], timeout=60)
+        # Docker's client reports a missing daemon inside a reply that otherwise looks fine.
+        if info.ok and '"ServerErrors":["' not in info.stdout:
+            facts = info.stdout.replace(" ", "")
+            rootless = "name=rootless" in facts or '"rootless":true' in facts
+            return Engine(program, is_podman="buildahVersion" in facts, rootless=rootless)
+        failures.append(f"{program} does not work: {info.stderr.strip()[-300:] or 'its daemon cannot be reached'}")
+    raise BackendError(
+        "\n    ".join([f"`container` is set, but no working {' or '.join(names)} was found.", *failures]),
+        "Install and start Docker or Podman, or name it in `container_engine`.",
+    )
+
+
+def examine_image(engine: Engine, name: str, settings: Settings, pythons: list[str]) -> Image:
+    if not process.capture([engine.program, "image", "inspect", name]).ok:
+        missing = f"The image {name} is not on this machine"
+        cure = "Check its name, or pull or load it yourself."
+        if settings.offline:
+            raise BackendError(f"{missing}, and `offline` is on.", cure)
+        console.announce(f"Pulling {name}")
+        process.require([engine.program, "pull", name], f"{missing}, and could not be pulled.", cure)
+    query = process.capture([engine.program, "run", "--rm", "--entrypoint=/bin/sh", name, "-c", _QUERY, "sh", *pythons])
+    try:
+        python, (major, minor), architecture, has_bazel = json.loads(query.stdout)
+    except ValueError:
+        raise BackendError(
+            f"The image {name} does not start, or has no {' or '.join(pythons)}.\n{query.tail}".strip(),
+            "Use an image with Python 3.9 or newer and a C++ compiler.",
+        ) from None
+    return Image(python, (major, minor), architecture, has_bazel)
+
+
+def install_runtime(image: Image, settings: Settings, state: State, recipe: Recipe | None) -> Path:
+    """Make the folder that goes on PYTHONPATH inside, and return it."""
+    packages = _packages(settings, recipe)
+    folder = state.containers / f"runtime-{short_hash(image.python_version, image.architecture, packages)}"
+    if not folder.is_dir():
+        installer = python_with_pip(running_python().executable, settings, state)
+        with atomically(folder) as scratch:
+            arguments = ["install", f"--target={scratch}", f"--python-version={dotted(image.python_version)}"]
+            arguments += [f"--platform={tag}_{image.architecture}" for tag in ("manylinux2014", "manylinux_2_28")]
+            arguments += ["--only-binary=:all:", *packages]
+            pip(installer, arguments, settings, "pip could not equip the container.")
+    for name, path in about.package_files().items():
+        write_if_changed(folder / name, path.read_bytes())
+    write_if_changed(folder / START_SCRIPT, "import tfbackend.__main__\n")
+    return folder
+
+
+def _packages(settings: Settings, recipe: Recipe | None) -> list[str]:
+    # Without their markers, which pip would judge by this Python and not by the image's.
+    packages = [requirement.partition(";")[0] for requirement in about.REQUIREMENTS]
+    if settings.repair or (recipe and recipe.runs_patchelf):
+        packages.append(PATCHELF)
+    if settings.repair:
+        packages.append(AUDITWHEEL)
+    return packages

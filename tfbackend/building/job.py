@@ -1,4 +1,4 @@
-"""One request: its facts and its plan, each worked out when first needed."""
+"""One request: its facts, its plan and its Bazel, each found when first needed."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ import contextlib
 import os
 import re
 import time
+import zipfile
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from tfbackend.bazel import conda, find
+from tfbackend.bazel.download import download_bazel
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.bazel.find import FALLBACK_VERSION, Bazel, find_bazel, is_exact, version_to_get
 from tfbackend.building.toolchain_facts import with_toolchain_examined
@@ -17,12 +21,13 @@ from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
 from tfbackend.host.detect import Needs, detect_host
 from tfbackend.host.shell import users_environment
+from tfbackend.plan.environment import needed_programs
 from tfbackend.plan.model import Facts, Plan
 from tfbackend.plan.naming import expected_identity
-from tfbackend.plan.needed_programs import needed_programs
 from tfbackend.plan.options import EffectiveOptions
 from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.plan.planner import make_plan
+from tfbackend.plan.resources import is_given_at_startup
 from tfbackend.plan.toolchain import named_compiler
 from tfbackend.secrets import declare_public
 from tfbackend.settings.sources import ConfigSettings, load_settings
@@ -145,3 +150,40 @@ def source_date() -> int | None:
     if text and not re.fullmatch(r"[0-9]{1,10}", text):
         raise BackendError(f"SOURCE_DATE_EPOCH is {text!r:.40}.", "Set it to a whole number of seconds since 1970.")
     return int(text) if text else None
+
+
+class PortableBazel(NamedTuple):
+    bazel: Bazel
+    home: Path  # The file or conda prefix that holds all of it.
+
+
+def ensure_bazel(job: Job) -> Bazel:
+    """The installed Bazel, or else a downloaded one."""
+    bazel = job.bazel or _download(job)
+    if prefix := conda.prefix_of(bazel.program):
+        conda.refresh_dates(prefix)
+        if is_given_at_startup(job.plan.facts, "output_user_root"):  # Ours, on the command line, would overrule it.
+            return bazel._replace(startup=conda.install_base_options(prefix))
+    return bazel
+
+
+def portable_bazel(job: Job) -> PortableBazel:
+    """A Bazel that works on another machine or in a container."""
+    bazel = job.bazel
+    if bazel is None or not zipfile.is_zipfile(bazel.program):  # The real binary is a zip file. Bazelisk is not.
+        bazel = _download(job)
+    if prefix := conda.prefix_of(bazel.program):
+        conda.refresh_dates(prefix)
+        return PortableBazel(bazel, prefix)
+    return PortableBazel(bazel, bazel.program.resolve())
+
+
+def _download(job: Job) -> Bazel:
+    version = find.version_to_get(job.tree)
+    program = find.stored(job.state.bazels / version) or download_bazel(version, job.settings, job.state.bazels)
+    bazel = find.examine(program, job.tree, job.cache)
+    if bazel is None:
+        raise BackendError(
+            f"{program} does not run on this machine.", f"Delete its folder, or {find.INSTALL_IT_YOURSELF}"
+        )
+    return bazel

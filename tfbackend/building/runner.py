@@ -13,7 +13,7 @@ from tfbackend import console, process
 from tfbackend.bazel.events import Built, Outcome, read_outcome, read_outputs
 from tfbackend.bazel.find import Bazel
 from tfbackend.bazel.server import kill_orphaned_actions
-from tfbackend.building.dist_wheels import local_wheels_hidden
+from tfbackend.building.configure import local_wheels_hidden
 from tfbackend.building.listeners import Build, Listeners
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.staleness import guarding_against_staleness

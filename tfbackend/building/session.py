@@ -10,9 +10,8 @@ from tfbackend.about import VERSION
 from tfbackend.bazel import disk_cache
 from tfbackend.bazel.server import stop_server
 from tfbackend.building.configure import configure, output_folders, refusal_to_overwrite
-from tfbackend.building.job import Job
+from tfbackend.building.job import Job, ensure_bazel
 from tfbackend.building.listeners import Listener, Listeners
-from tfbackend.building.obtain_bazel import ensure_bazel
 from tfbackend.building.runner import Runner
 from tfbackend.diagnose import preflight
 from tfbackend.diagnose.findings import CheckContext, Finding

@@ -16,12 +16,11 @@ from tfbackend.bazel import disk_cache, server
 from tfbackend.bazel.find import PROGRAM
 from tfbackend.building.system_headers import LEDGERS_IN_DISK_CACHE
 from tfbackend.files import entries_below, is_partial, remove, remove_ours, writer_of
-from tfbackend.plan import caches
+from tfbackend.plan import resources
 from tfbackend.settings.model import Settings
-from tfbackend.state.layout import State, managed_entries
+from tfbackend.state.layout import State, managed_entries, rescue
 from tfbackend.state.locks import machine_lock, prebuilt_lock
 from tfbackend.state.records import delete_records, read_records
-from tfbackend.state.rescued import rescue
 from tfbackend.systems import this_machine
 
 _OF_DOWNLOAD_CACHE = re.compile(r"sha\d+|blake3|[0-9a-f]{64}|gc_lock|_trash")
@@ -125,7 +124,7 @@ def _replaceable(state: State) -> dict[str, Path]:
 
 def _disk_caches(settings: Settings, state: State) -> list[Path]:
     """The default one, and the one that is set."""
-    chosen = caches.disk_cache(settings, state)
+    chosen = resources.disk_cache(settings, state)
     return [state.disk_cache, chosen] if chosen and chosen != state.disk_cache else [state.disk_cache]
 
 

@@ -18,8 +18,7 @@ from pathlib import Path
 from tfbackend import console
 from tfbackend.bazel import disk_cache, outputs
 from tfbackend.building.configure import output_folders
-from tfbackend.files import digest_of, last_changed, short_hash, write_if_changed
-from tfbackend.formats import read_stored
+from tfbackend.files import digest_of, last_changed, read_stored, short_hash, write_if_changed
 from tfbackend.plan.model import Plan
 from tfbackend.state.cache import Cache
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from tfbackend.files import short_hash
 from tfbackend.host.detect import DEFAULT_ROCM
 from tfbackend.host.model import ToolchainGaps, ToolchainHashes
-from tfbackend.host.toolchain_files import survey
-from tfbackend.host.trials import Trial
+from tfbackend.host.toolchain import Trial, survey
 from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.model import Facts
 from tfbackend.plan.options import EffectiveOptions
@@ -38,13 +37,12 @@ def with_toolchain_examined(facts: Facts, cache: Cache) -> Facts:
     flags = [flag for kind in ("copt", "cxxopt") for flag in requested.values(kind) if _REDIRECTING.fullmatch(flag)]
     environment = seen_by_actions(facts, toolchain)
     found = survey(toolchain.compiler, flags, environment, cache)
-    hashes = ToolchainHashes(found.compiling, found.linking, others, found.headers, found.include_folders)
-    host = host._replace(toolchain_hashes=hashes)
+    host = host._replace(toolchain_hashes=found._replace(others=others))
     if host.system == "linux" and facts.tree.project.has_configure:
         link_flags = [flag for flag in requested.values("linkopt") if _CHOOSING_A_LINKER.fullmatch(flag)]
         trial = Trial(toolchain.compiler, host.architecture, flags, link_flags, environment)
-        if known := cache.get(("limits", trial, found.compiling, found.linking, others), trial.limits):
-            host = host._replace(toolchain_gaps=ToolchainGaps(tuple(known[0]), known[1]))
+        if gaps := cache.get(("gaps", trial, found.compiling, found.linking, others), trial.gaps):
+            host = host._replace(toolchain_gaps=ToolchainGaps(**gaps))
     return facts._replace(host=host)
 
 

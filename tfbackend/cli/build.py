@@ -9,8 +9,7 @@ from typing import Any
 from tfbackend import console
 from tfbackend.cli.arguments import add_json
 from tfbackend.cli.goal_arguments import add_goal, job_and_request
-from tfbackend.products.goals import Destinations
-from tfbackend.products.request import Delivered
+from tfbackend.products.goals import Delivered, Destinations
 from tfbackend.tree.git import has_edits
 
 

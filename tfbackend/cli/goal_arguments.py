@@ -9,8 +9,7 @@ from pathlib import Path
 from tfbackend import console
 from tfbackend.building.container import ask_in_container
 from tfbackend.building.job import Job
-from tfbackend.products.goals import GOALS
-from tfbackend.products.request import Request
+from tfbackend.products.goals import GOALS, Request
 from tfbackend.secrets import declare_public
 from tfbackend.tree.model import read_tree
 

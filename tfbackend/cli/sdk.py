@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tfbackend import console
-from tfbackend.products.sdk.build import sdk_from_wheel
+from tfbackend.products.sdk import sdk_from_wheel
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -10,9 +10,8 @@ from tfbackend import console
 from tfbackend.building.job import Job
 from tfbackend.cli.bazel import run_bazel_for
 from tfbackend.errors import BackendError
-from tfbackend.products.testing.install import find_install
 from tfbackend.products.testing.selection import Selection, bazel_arguments, select
-from tfbackend.products.testing.session import run_tests
+from tfbackend.products.testing.session import find_install, run_tests
 from tfbackend.tree.model import workspace_file_in
 
 

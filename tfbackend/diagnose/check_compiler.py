@@ -20,7 +20,7 @@ from tfbackend.host.model import Compiler
 from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import compiler_wrapper, hermetic_clang, target_architecture
-from tfbackend.settings.origins import Source
+from tfbackend.settings.model import Source
 from tfbackend.state.records import read_records
 from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import dotted, numbers

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from tfbackend.diagnose.check_cuda_files import check_cuda_files, uses_local_toolkit
+from tfbackend.diagnose.check_toolkits import check_cuda_files, uses_local_toolkit
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.diagnose.trial_compile import Program, try_compile
 from tfbackend.plan import cuda_tables

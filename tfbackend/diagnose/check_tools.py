@@ -12,9 +12,8 @@ from tfbackend.about import VERSION
 from tfbackend.bazel.find import download_refusal, satisfies, version_to_get
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.host.programs import in_folders
-from tfbackend.plan.environment import action_path
+from tfbackend.plan.environment import OPTIONAL, action_path, needed_programs
 from tfbackend.plan.model import Facts
-from tfbackend.plan.needed_programs import OPTIONAL, needed_programs
 from tfbackend.plan.python import hermetic_name
 from tfbackend.state.cache import Cache
 from tfbackend.tree.project import differing_backend_version

@@ -10,9 +10,8 @@ from tfbackend.console import short_list
 from tfbackend.diagnose.findings import CheckContext, Finding, ok, warning
 from tfbackend.plan.model import Plan
 from tfbackend.plan.passthrough import OPTION_FOR, include_folders
-from tfbackend.settings.configure_variables import LOCAL_ONLY, VARIABLES, Answer, answers
-from tfbackend.settings.model import DECLARATIONS
-from tfbackend.settings.origins import Source
+from tfbackend.settings.configure import LOCAL_ONLY, VARIABLES, Answer, answers
+from tfbackend.settings.model import DECLARATIONS, Source
 
 _INCLUDE_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _CHOOSE_PYTHON = "Build with that Python, or name it in `python`."

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.diagnose.findings import CheckContext
+from tfbackend.host.toolchain import run_trial
 from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.model import Plan
 
-_TIMEOUT_SECONDS = 120
 _TAKES_A_WORD = re.compile(r"-(X\w+|mllvm|-param|[IBLDUxzu]|isystem|iquote|idirafter|include|imacros|-sysroot|target)")
 _SELF_CONTAINED = re.compile(
     r"-(m(?!llvm)|O|std=|stdlib=)[^$]*"
@@ -45,7 +43,7 @@ def try_compile(
     failures = []
 
     def ask() -> list[str] | None:
-        result = _run(program, command, environment, then_run_in)
+        result = run_trial({program.name: program.text}, command, environment, then_run_in)
         if not result.ok:
             failures.append(result)
         return [result.stdout, result.stderr] if result.ok else None
@@ -62,7 +60,8 @@ def missing_variables(context: CheckContext, program: Program, command: Sequence
     for_actions = seen_by_actions(facts, context.plan.toolchain)
 
     def works_with(names: Sequence[str]) -> bool:
-        return _run(program, command, for_actions | {name: facts.host.environ[name] for name in names}, None).ok
+        environment = for_actions | {name: facts.host.environ[name] for name in names}
+        return run_trial({program.name: program.text}, command, environment).ok
 
     needed = sorted(name for name, value in facts.host.environ.items() if for_actions.get(name) != value)
     if not works_with(needed):
@@ -75,18 +74,6 @@ def missing_variables(context: CheckContext, program: Program, command: Sequence
             if works_with(others):
                 needed = others
     return needed
-
-
-def _run(
-    program: Program, command: Sequence[str], environment: dict[str, str], then_run_in: Mapping[str, str] | None
-) -> process.Result:
-    with tempfile.TemporaryDirectory(prefix="tfbackend-") as name:
-        folder = Path(name)
-        (folder / program.name).write_text(program.text, encoding="utf-8")
-        result = process.capture(command, cwd=folder, env=environment | {"TMPDIR": name}, timeout=_TIMEOUT_SECONDS)
-        if result.ok and then_run_in is not None:
-            return process.capture([folder / "trial"], env=then_run_in, timeout=_TIMEOUT_SECONDS)
-        return result
 
 
 def cpp_flags(plan: Plan, *, for_tools: bool = False) -> list[str]:

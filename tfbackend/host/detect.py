@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
-from tfbackend.host import compilers, gpus, programs, python, resources, windows
+from tfbackend.host import compilers, hardware, programs, python, windows
 from tfbackend.host.model import Host
 from tfbackend.settings.model import Settings
 from tfbackend.state.cache import Cache
@@ -30,7 +30,7 @@ class Needs(NamedTuple):
 def detect_host(
     settings: Settings, root: Path, state: State, cache: Cache, needs: Needs, environ: Mapping[str, str]
 ) -> Host:
-    cpu = resources.cpu_description()
+    cpu = hardware.cpu_description()
     if settings.python:
         interpreter = python.named_python(settings.python, root, needs.packages)
     else:
@@ -46,8 +46,8 @@ def detect_host(
         system=this_system(),
         architecture=this_architecture(),
         python=interpreter,
-        cores=resources.usable_cores(),
-        memory=resources.usable_memory(),
+        cores=hardware.usable_cores(),
+        memory=hardware.usable_memory(),
         cpu=cpu,
         compilers=found.compilers,
         compiler_error=found.error,
@@ -57,11 +57,11 @@ def detect_host(
         environ=environ,
     )
     if settings.cuda:
-        host = host._replace(cuda=gpus.cuda_toolkit(settings.cuda_path, settings.cuda_version))
+        host = host._replace(cuda=hardware.cuda_toolkit(settings.cuda_path, settings.cuda_version))
     if settings.cuda and not settings.compute_capabilities:
-        host = host._replace(gpus=gpus.nvidia_capabilities())
+        host = host._replace(gpus=hardware.nvidia_capabilities())
     if settings.rocm:
-        host = host._replace(amd_gpus=gpus.amd_targets(settings.rocm_path or DEFAULT_ROCM))
+        host = host._replace(amd_gpus=hardware.amd_targets(settings.rocm_path or DEFAULT_ROCM))
     return _with_windows(host) if host.system == "windows" else host
 
 

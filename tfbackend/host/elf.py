@@ -1,10 +1,13 @@
-"""Reads what a Linux binary asks of the dynamic loader, and what it offers: libraries and symbols."""
+"""Reads Linux binaries as the dynamic loader does: the libraries that they need, where those are, and their symbols."""
 
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -12,6 +15,8 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_ST_INFO_BIND, ENUM_ST_SHNDX
+
+from tfbackend import process
 
 MAGIC = b"\x7fELF"
 MACHINES = {
@@ -25,6 +30,7 @@ MACHINES = {
 }
 # The name, binding and section of a symbol, by the size of an address. pyelftools takes minutes over TensorFlow's.
 _SYMBOL_LAYOUTS = {32: "I8xBxH", 64: "IBxH16x"}
+_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib", "/usr/local/lib")
 
 
 class Symbol(NamedTuple):
@@ -89,3 +95,33 @@ def _text_at(stream: IO[bytes], offset: int) -> bytes:
     while b"\0" not in text and (block := stream.read(512)):
         text += block
     return text.partition(b"\0")[0]
+
+
+class SystemLibraries:
+    """Finds libraries as the loader would, and in `more_folders`. Those under `temporary_folders` are ignored."""
+
+    def __init__(self, more_folders: Sequence[Path], temporary_folders: Sequence[Path]) -> None:
+        self._more_folders = more_folders
+        self._temporary_folders = {folder.resolve() for folder in temporary_folders}
+
+    def find(self, name: str, binary: Binary) -> Path | None:
+        """The file that the loader would take for a library that `binary` needs."""
+        return next(self.find_all(name, binary), None)
+
+    def find_all(self, name: str, binary: Binary) -> Iterator[Path]:
+        """Each file that it might take. Which one it does can depend on the program that is loading."""
+        named = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_DEFAULT_FOLDERS]
+        candidates = [folder / name for folder in (*map(Path, named), *self._more_folders)]
+        candidates += [path for path in self._in_loader_cache if path.name == name]
+        return (path for path in dict.fromkeys(candidates) if self._is_usable(path, binary))
+
+    def _is_usable(self, path: Path, binary: Binary) -> bool:
+        if not path.is_absolute() or not self._temporary_folders.isdisjoint(path.resolve().parents):
+            return False
+        library = read_binary(path)
+        return library is not None and library.machine == binary.machine
+
+    @cached_property
+    def _in_loader_cache(self) -> list[Path]:
+        listing = process.capture(["ldconfig", "-p"], env={"PATH": "/sbin:/usr/sbin:/bin:/usr/bin"}).stdout
+        return [Path(path) for path in re.findall(r" => (/.*)", listing)]

@@ -83,8 +83,8 @@ class Windows(NamedTuple):
 class ToolchainHashes(NamedTuple):
     """Hashes of what the chosen toolchain is made of."""
 
-    compiling: str = ""
-    linking: str = ""
+    compiling: str = ""  # Of the compiler proper, the assembler and the standard headers.
+    linking: str = ""  # Of the linkers and the standard libraries.
     others: str = ""  # Of `tools` and a local GPU toolkit.
     standard_headers: Sequence[str] = ()  # Those that `compiling` covers.
     include_folders: Sequence[str] = ()  # Where the compiler looks for system headers.
@@ -93,7 +93,7 @@ class ToolchainHashes(NamedTuple):
 class ToolchainGaps(NamedTuple):
     """What the chosen toolchain turned out not to do when it was tried."""
 
-    instruction_sets: tuple[str, ...] = ()  # Those of XNNPACK that the compiler or its assembler lacks.
+    instruction_sets: Sequence[str] = ()  # Those of XNNPACK that the compiler or its assembler lacks.
     undefined_versions: bool = False  # The linker refuses a version script that names an undefined symbol.
 
 

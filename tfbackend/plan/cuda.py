@@ -11,9 +11,9 @@ from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, repo_env
 from tfbackend.rc_syntax import BUILD_SCOPES
 from tfbackend.settings import kinds
-from tfbackend.settings.configure_variables import VARIABLES
+from tfbackend.settings.configure import VARIABLES
 from tfbackend.settings.kinds import Capability
-from tfbackend.settings.origins import Source
+from tfbackend.settings.model import Source
 from tfbackend.systems import System
 from tfbackend.tree.features import NVCC_WITH_CLANG
 from tfbackend.tree.model import Tree

@@ -11,14 +11,18 @@ from tfbackend.errors import BackendError
 from tfbackend.host.model import Windows
 from tfbackend.host.programs import SYSTEM_PATH
 from tfbackend.plan import cuda, remote
-from tfbackend.plan.caches import output_base
 from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import EffectiveOptions, Option, action_env, repo_env, user_options
 from tfbackend.plan.passthrough import OPTION_FOR, flag_options, include_folders, without_frontend_additions
 from tfbackend.plan.python import build_python
+from tfbackend.plan.resources import output_base
 from tfbackend.process import without_frontend
 from tfbackend.secrets import is_secret_variable
-from tfbackend.settings.configure_variables import ALL_VARIABLES
+from tfbackend.settings.configure import ALL_VARIABLES
+from tfbackend.settings.model import Settings
+from tfbackend.systems import System
+from tfbackend.tree.model import Tree
+from tfbackend.tree.recipe import Recipe
 
 # Repository rules read these, so a leftover export would change the build behind the plan's back.
 _DECIDED_BY_THE_PLAN = re.compile(
@@ -40,6 +44,8 @@ TOOLS_LINK = "tfbackend/tools"  # In the output base, which is two folders above
 _RUN_FROM_THE_EXECUTION_ROOT = {"patchelf", "python"}
 _PYPI = "pypi.org/simple"
 _SAME_KEYS = "the same keys from every shell"
+# Repository rules use these when they are there, and most builds get by without.
+OPTIONAL = ("git",)
 
 
 def environment_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
@@ -206,3 +212,32 @@ def _for_hermetic_pip(environ: Mapping[str, str], mirror: str | None) -> dict[st
         others = kept.get("PIP_EXTRA_INDEX_URL", "")
         kept["PIP_EXTRA_INDEX_URL"] = f"{mirror.rstrip('/')}/{_PYPI} {others}".strip()
     return kept
+
+
+def needed_programs(settings: Settings, tree: Tree, recipe: Recipe | None, system: System) -> list[str]:
+    """The programs that a tree's actions run from the host."""
+    if system == "windows":
+        return []
+    programs = ["bash", "python3", *OPTIONAL]
+    features = tree.features
+    if (settings.cuda or settings.rocm) and features.gpu_wrapper_runs_python and not features.host_python:
+        programs.append("python")
+    if system == "linux" and recipe and _runs_patchelf(settings, tree, recipe):
+        programs.append("patchelf")
+    if builds_openmp(settings, tree, system):
+        programs.append("perl")
+    return programs
+
+
+def builds_openmp(settings: Settings, tree: Tree, system: System) -> bool:
+    """Whether the build compiles LLVM's OpenMP runtime, as `mkl` does."""
+    configs = ["mkl"] if settings.mkl else []
+    return "--define=build_with_openmp=true" in EffectiveOptions.requested(settings, tree, system, *configs)
+
+
+def _runs_patchelf(settings: Settings, tree: Tree, recipe: Recipe) -> bool:
+    if not recipe.pywrap_skips_patchelf:
+        return recipe.runs_patchelf
+    if settings.pywrap is not None:
+        return not settings.pywrap
+    return not EffectiveOptions.requested(settings, tree, "linux").variables.get("USE_PYWRAP_RULES")

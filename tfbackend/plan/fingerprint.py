@@ -40,9 +40,8 @@ def fingerprint_options(facts: Facts, toolchain: Toolchain, effective: Effective
     examined = [compiler.identity if compiler else None, facts.host.toolchain_hashes.compiling]
     if compiler and not compiler.is_the_systems:
         examined += [facts.host.toolchain_hashes.linking, *compiler.binutils]
-    searched_by = {"CPATH", "C_INCLUDE_PATH", *facts.passthrough} - {
-        "PATH"
-    }  # A wrapper may add folders for any of these.
+    # A wrapper may add include folders for any of these.
+    searched_by = {"CPATH", "C_INCLUDE_PATH", *facts.passthrough} - {"PATH"}
     examined += [f"{name}={value}" for name, value in effective.variables.items() if name in searched_by]
     yield repo_env("ABI_VERSION", short_hash(*examined), "compiler")
 

@@ -11,7 +11,7 @@ from tfbackend.errors import BackendError, raise_all
 from tfbackend.host.shell import without_frontends_folders
 from tfbackend.plan.options import Option
 from tfbackend.secrets import is_secret_variable
-from tfbackend.settings.configure_variables import ALL_VARIABLES, VARIABLES
+from tfbackend.settings.configure import ALL_VARIABLES, VARIABLES
 from tfbackend.settings.model import Settings
 
 # Bazel ignores these variables. Each has an option for its words, and that option a twin for the build's own tools.

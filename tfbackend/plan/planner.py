@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError, collecting, raise_all
-from tfbackend.plan import caches, cuda, downloads, environment, naming, platforms, rc, remote, resources, shims
+from tfbackend.plan import cuda, downloads, environment, naming, platforms, rc, remote, resources, shims
 from tfbackend.plan.fingerprint import fingerprint_options
 from tfbackend.plan.model import Facts, Plan, Toolchain
 from tfbackend.plan.options import EffectiveOptions, Option, user_options
@@ -41,8 +41,8 @@ def make_plan(facts: Facts) -> Plan:
         helpers=tuple(helper for helper in helpers if helper),
         options=effective,
         environment=environment.client_environment(facts, toolchain, effective),
-        output_base=caches.output_base(facts),
-        disk_cache=caches.disk_cache(settings, facts.state),
+        output_base=resources.output_base(facts),
+        disk_cache=resources.disk_cache(settings, facts.state),
         jobs=resources.job_count(facts.settings, facts.host.cores, facts.host.memory),
         identity=identity,
         tag=platforms.wheel_tag(settings, host.python, host.system, target_architecture(facts)),
@@ -68,7 +68,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(lambda: python_options(facts))
     add(lambda: naming.identity_options(facts.settings, facts.tree, facts.today))
     add(lambda: resources.resource_options(facts))
-    add(lambda: caches.cache_options(facts))
+    add(lambda: resources.cache_options(facts))
     add(lambda: remote.remote_options(facts))
     add(lambda: downloads.download_options(facts))
     add(lambda: xla_options(facts, toolchain))

@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator
 from tfbackend.errors import BackendError
 from tfbackend.files import short_hash
 from tfbackend.host.model import Compiler, Vendor
-from tfbackend.host.trials import ALLOW_UNDEFINED, flag_to_disable
+from tfbackend.host.toolchain import ALLOW_UNDEFINED, flag_to_disable
 from tfbackend.plan import cuda_tables
 from tfbackend.plan.cuda import choose_capabilities, choose_version, cuda_variables
+from tfbackend.plan.environment import builds_openmp
 from tfbackend.plan.model import Facts, PlannedFile, Toolchain
-from tfbackend.plan.needed_programs import builds_openmp
 from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, options, repo_env
-from tfbackend.settings.configure_variables import COMPILER_VARIABLES
+from tfbackend.settings.configure import COMPILER_VARIABLES
 from tfbackend.settings.kinds import Capability
 from tfbackend.settings.model import GpuCompiler, Settings
 from tfbackend.systems import ARCHITECTURES

@@ -18,7 +18,7 @@ from tfbackend.files import read_text, write_if_changed
 from tfbackend.host.python import named_python, running_python
 from tfbackend.plan.naming import identifying_options, identity_as_built
 from tfbackend.plan.platforms import wheel_tag
-from tfbackend.products.request import staged_wheel
+from tfbackend.products.goals import staged_wheel
 from tfbackend.products.wheelfile import core_metadata, open_wheel, with_field
 from tfbackend.settings.model import Settings
 from tfbackend.systems import this_architecture, this_system

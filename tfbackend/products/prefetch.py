@@ -9,8 +9,7 @@ from pathlib import Path
 from tfbackend import about
 from tfbackend.bazel import conda, server
 from tfbackend.bazel.find import PROGRAM, stored
-from tfbackend.building.job import Job
-from tfbackend.building.obtain_bazel import PortableBazel, portable_bazel
+from tfbackend.building.job import Job, PortableBazel, portable_bazel
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.runner import Runner
 from tfbackend.building.session import build_session

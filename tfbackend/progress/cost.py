@@ -10,16 +10,15 @@ from typing import NamedTuple
 
 from tfbackend import console
 from tfbackend.bazel.outputs import real_place
-from tfbackend.building.edits import Edits
 from tfbackend.building.job import Job
 from tfbackend.building.listeners import Build
+from tfbackend.building.staleness import Edits
 from tfbackend.building.system_headers import SystemHeaders
 from tfbackend.files import last_changed
 from tfbackend.plan.model import Facts
-from tfbackend.progress.action_graph import Compile, is_for_tool
-from tfbackend.progress.analysis import Analysis, analyse, ask_bazel
+from tfbackend.progress.analysis import Analysis, Compile, analyse, ask_bazel, is_for_tool
+from tfbackend.progress.changes import all_changes, take_snapshot
 from tfbackend.progress.history import History, PastBuild
-from tfbackend.progress.snapshots import all_changes, take_snapshot
 from tfbackend.tree.git import head_commit
 from tfbackend.tree.sources import is_build_file
 

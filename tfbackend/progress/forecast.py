@@ -16,7 +16,7 @@ from pathlib import Path
 from tfbackend.building.listeners import Build, Listener
 from tfbackend.console import duration
 from tfbackend.files import short_hash, write_if_changed
-from tfbackend.progress.action_graph import is_for_tool
+from tfbackend.progress.analysis import is_for_tool
 from tfbackend.progress.cost import objects_to_make
 from tfbackend.progress.history import History
 from tfbackend.state.layout import State

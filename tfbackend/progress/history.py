@@ -14,8 +14,7 @@ from tfbackend.bazel import disk_cache
 from tfbackend.building.listeners import Build, Listener
 from tfbackend.files import short_hash, write_if_changed
 from tfbackend.plan.model import Plan
-from tfbackend.progress.compile_options import CompileOptions, compile_options
-from tfbackend.progress.snapshots import Snapshot, take_snapshot, tracked_changes
+from tfbackend.progress.changes import CompileOptions, Snapshot, compile_options, take_snapshot, tracked_changes
 
 FORMAT = 1
 _KEPT = 20

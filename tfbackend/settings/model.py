@@ -1,8 +1,8 @@
 """Every setting, declared once. Parsing, the JSON schema and the reference page all derive from this."""
 
-# ruff: noqa: RUF009  (`_setting` returns a `dataclasses.field`)
 from __future__ import annotations
 
+# ruff: noqa: RUF009  (`_setting` returns a `dataclasses.field`)
 import dataclasses
 import enum
 import functools
@@ -13,11 +13,34 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from tfbackend import secrets
 from tfbackend.settings import kinds
 from tfbackend.settings.kinds import Capability, Kind, Share
-from tfbackend.settings.origins import Origin, Source
 
 GpuCompiler = Literal["clang", "nvcc"]
 Mount = Literal["read-only", "writable"]
 _Value = TypeVar("_Value")
+
+
+class Source(enum.Enum):
+    """The places that settings are read from, lowest first."""
+
+    CONFIGURE_VARIABLE = enum.auto()  # One that ./configure reads, such as TF_NEED_CUDA.
+    TABLE = enum.auto()
+    OVERRIDE = enum.auto()
+    VARIABLE = enum.auto()
+    COMMAND_LINE = enum.auto()
+
+
+class Origin(NamedTuple):
+    source: Source
+    name: str = ""  # The variable's, or the override's number.
+
+    def __str__(self) -> str:
+        if self.source is Source.TABLE:
+            return "[tool.tfbuild]"
+        if self.source is Source.OVERRIDE:
+            return f"[[tool.tfbuild.overrides]] number {self.name}"
+        if self.source is Source.COMMAND_LINE:
+            return "-C"
+        return f"the variable {self.name}"
 
 
 class Recompiles(enum.Enum):

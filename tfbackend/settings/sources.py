@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, Union, cast
 
 from tfbackend import secrets
 from tfbackend.errors import closest_name, did_you_mean, raise_all
-from tfbackend.settings import conditions, configure_variables, kinds
-from tfbackend.settings.model import DECLARATIONS, Settings, secrets_in
-from tfbackend.settings.origins import Origin, Source
+from tfbackend.settings import conditions, configure, kinds
+from tfbackend.settings.model import DECLARATIONS, Origin, Settings, Source, secrets_in
 from tfbackend.settings.pyproject import read_pyproject, settings_table, table_mistakes
 
 ConfigSettings = Mapping[str, Union[str, Sequence[str]]]
@@ -59,7 +58,7 @@ def load_settings(
 
     variables = environ if has_configure else {"CC": environ.get("CC", "")}
     cuda, rocm = reader.values.get("cuda"), reader.values.get("rocm")
-    for answer in configure_variables.answers(variables, cuda=cuda, rocm=rocm, hermetic_cuda=hermetic_cuda):
+    for answer in configure.answers(variables, cuda=cuda, rocm=rocm, hermetic_cuda=hermetic_cuda):
         if answer.setting not in reader.origins:
             reader.read({answer.setting: answer.value}, Origin(Source.CONFIGURE_VARIABLE, answer.variable))
     raise_all([*table_mistakes(document), *(mistake.message for mistake in reader.mistakes)])

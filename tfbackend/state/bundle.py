@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.errors import BackendError
-from tfbackend.files import write_if_changed
-from tfbackend.formats import read_stored
+from tfbackend.files import read_stored, write_if_changed
 from tfbackend.ownership import ManagedFiles
 from tfbackend.settings.model import Settings
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import platformdirs
 
 from tfbackend.errors import BackendError
-from tfbackend.files import PRIVATE_FOLDER, is_writable, write_if_changed
+from tfbackend.files import PRIVATE_FOLDER, atomically, is_writable, sha256, write_if_changed
 
 LAYOUT = "v1"
 _HASH = "[0-9a-f]{16}"
@@ -123,3 +124,13 @@ def _fallback_folder() -> Path | None:
     folder = Path(tempfile.gettempdir(), f"tfbackend-state-{os.getuid()}")
     is_anothers = os.path.lexists(folder) and folder.lstat().st_uid != os.getuid()
     return None if is_anothers else folder
+
+
+def rescue(wheel: Path, state: State) -> Path:
+    """Keep a wheel that could not be delivered. Nothing replaces one, so a namesake gets a folder of its own."""
+    kept = state.rescued / wheel.name
+    if kept.exists() and sha256(kept) != (digest := sha256(wheel)):
+        kept = state.rescued / digest[:16] / wheel.name
+    with atomically(kept) as scratch:
+        shutil.copyfile(wheel, scratch)
+    return kept

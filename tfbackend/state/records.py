@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 from tfbackend.errors import BackendError
-from tfbackend.files import PRIVATE_FILE, PRIVATE_FOLDER, remove_ours, write_if_changed
-from tfbackend.formats import NewerFormat, read_stored
+from tfbackend.files import PRIVATE_FILE, PRIVATE_FOLDER, NewerFormat, read_stored, remove_ours, write_if_changed
 from tfbackend.secrets import declare_public, json_without_secrets
 from tfbackend.state.layout import State, managed_entries
 

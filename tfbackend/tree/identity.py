@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.errors import BackendError
-from tfbackend.formats import read_stored
+from tfbackend.files import read_stored
 
 SDIST_FILE = ".tfbackend-sdist.json"
 FORMAT = 1

@@ -13,7 +13,7 @@ from tfbackend.about import PACKAGE
 from tfbackend.diagnose.failures.in_effect import InEffect, SettingValue
 from tfbackend.diagnose.failures.log import indented, is_harmless, line_around
 from tfbackend.diagnose.failures.structure import Failure
-from tfbackend.host.trials import INSTRUCTION_SETS, flag_to_disable
+from tfbackend.host.toolchain import INSTRUCTION_SETS, flag_to_disable
 from tfbackend.settings.pyproject import parse_toml
 
 WEAK = 1  # The strength of a signature that counts only when no stronger one matches.

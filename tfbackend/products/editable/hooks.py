@@ -10,12 +10,19 @@ from tfbackend.building.job import Job
 from tfbackend.diagnose.preflight import IMPORT, is_skipped
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically_named, write_if_changed
-from tfbackend.products.editable import api, drift, trial
-from tfbackend.products.editable.overlay import Overlay, compare
+from tfbackend.products.editable import api, trial
+from tfbackend.products.editable.overlay import (
+    Overlay,
+    base_commit,
+    compare,
+    differing_headers,
+    uncommitted_digests,
+    warn_of_compiled,
+)
 from tfbackend.products.editable.packing import NOT_LIVE, write_editable
 from tfbackend.products.editable.prebuilt import check_similarity, is_auto, open_prebuilt
+from tfbackend.products.goals import staged_wheel
 from tfbackend.products.metadata import prepare_metadata, refuse_other_python
-from tfbackend.products.request import staged_wheel
 from tfbackend.products.wheelfile import Renaming, Wheel, open_wheel
 from tfbackend.tree.git import files_unlike, head_commit
 
@@ -39,7 +46,7 @@ def make_editable(job: Job, folder: Path) -> Path:
             return _over_prebuilt(wheel, job, folder)
     refuse_other_python(job.settings, job.checkout)
     # Before the build, so that an edit made during it counts as not compiled.
-    base, built_edits = head_commit(job.tree.root), drift.uncommitted_digests(job.tree.root)
+    base, built_edits = head_commit(job.tree.root), uncommitted_digests(job.tree.root)
     with staged_wheel(job) as built, open_wheel(built) as wheel:
         overlay, renaming = compare(wheel, job.tree.root, built_here=True), Renaming(wheel, built.name)
         destination = _destination(renaming, folder)
@@ -50,7 +57,7 @@ def make_editable(job: Job, folder: Path) -> Path:
 
 def _over_prebuilt(wheel: Wheel, job: Job, folder: Path) -> Path:
     root, renaming = job.tree.root, _named_for_install(wheel, job)
-    base = drift.base_commit(root, wheel.version)
+    base = base_commit(root, wheel.version)
     changed = files_unlike(root, base) if base else set()
     overlay = compare(wheel, root, built_here=False, touched=changed)
     check_similarity(wheel, overlay)
@@ -62,8 +69,8 @@ def _over_prebuilt(wheel: Wheel, job: Job, folder: Path) -> Path:
         if not is_unchanged and not is_skipped(IMPORT, job.settings):
             trial.check_imports(editable, wheel.path.name, overlay, job.settings, job.state)
     _describe(overlay, regenerated, renaming)
-    drift.warn_of_compiled(changed)
-    if others := [name for name in drift.differing_headers(wheel, root) if name not in changed]:
+    warn_of_compiled(changed)
+    if others := [name for name in differing_headers(wheel, root) if name not in changed]:
         console.warn(
             f"The wheel was compiled from other C++ than this checkout's. These differ: {console.short_list(others)}."
         )

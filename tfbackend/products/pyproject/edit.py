@@ -21,8 +21,7 @@ from tfbackend.files import PRIVATE_FOLDER, atomically, read_text, write_if_chan
 from tfbackend.products.pyproject.vendoring import VENDORED, own_requirement, vendor
 from tfbackend.secrets import holds_secret
 from tfbackend.settings.conditions import variables_named
-from tfbackend.settings.configure_variables import ALL_VARIABLES
-from tfbackend.settings.from_configure import import_rc
+from tfbackend.settings.configure import ALL_VARIABLES, import_rc
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.pyproject import parse_toml, read_pyproject, settings_table, table_mistakes
 from tfbackend.settings.sources import PREFIX, canonical

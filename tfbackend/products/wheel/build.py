@@ -1,8 +1,9 @@
-"""Finds the wheel among Bazel's outputs, and completes, checks and delivers it."""
+"""Finds the wheel among Bazel's outputs, and completes, names, checks and delivers it."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 import sys
 import tempfile
@@ -13,16 +14,25 @@ from tfbackend.bazel.events import Built
 from tfbackend.building.job import Job
 from tfbackend.building.runner import Runner
 from tfbackend.errors import BackendError
-from tfbackend.files import atomically, check_writable, file_signature
+from tfbackend.files import atomically, check_writable, file_signature, remove
 from tfbackend.host.programs import AUDITWHEEL, PATCHELF, locate_needed
-from tfbackend.products.wheel.libraries.check import loadable
+from tfbackend.plan.model import Plan
+from tfbackend.plan.toolchain import target_architecture
+from tfbackend.products.wheel.libraries.check import contents_hash, loadable
 from tfbackend.products.wheel.packing_script import pack
-from tfbackend.products.wheel.renaming import final_name, renamed
 from tfbackend.products.wheel.repair import patchelf_for_repair, repair
-from tfbackend.products.wheelfile import check_identity, check_tags, metadata_differences, open_wheel
-from tfbackend.settings.origins import Source
-from tfbackend.state.layout import State
-from tfbackend.state.rescued import rescue
+from tfbackend.products.wheelfile import (
+    Renaming,
+    check_identity,
+    check_tags,
+    metadata_differences,
+    open_wheel,
+    writing_wheel,
+)
+from tfbackend.settings.model import Source
+from tfbackend.state.cache import Cache
+from tfbackend.state.layout import State, rescue
+from tfbackend.tree.identity import with_label
 from tfbackend.tree.model import Tree
 from tfbackend.tree.project import XLA
 from tfbackend.tree.recipe import Recipe
@@ -151,3 +161,47 @@ def rescued_on_failure(wheel: Path, state: State, tree: Tree) -> Iterator[None]:
             f"{failure.problem}\nThe finished wheel is at {kept}",
             failure.cure or "Install it from there if it will do.",
         ) from None
+
+
+def final_name(built_name: str, plan: Plan) -> str:
+    """The file name under which a wheel that the tree has named is delivered."""
+    if built_name.count("-") < 4:  # The checks will say what is wrong with it.
+        return built_name
+    name, version, *middle, platform = built_name.removesuffix(".whl").split("-")
+    # The tree takes the platform from the machine that it runs on.
+    if target_architecture(plan.facts) != plan.facts.host.architecture and platform != "any":
+        platform = plan.tag.rpartition("-")[2]
+    return "-".join([name, with_label(version, plan.identity.label), *middle, platform]) + ".whl"
+
+
+def renamed(built: Path, plan: Plan, cache: Cache, output_base: Path) -> Path:
+    """The wheel as it is, or a copy under its final name. That is kept, since writing it takes a minute."""
+    path = output_base / "tfbackend/renamed" / final_name(built.name, plan)
+    if path.name == built.name:
+        return built
+
+    def write() -> tuple[bool, list[str]]:
+        remove(path.parent)
+        _write_copy(built, path)
+        return True, [str(path)]
+
+    cache.get_until_files_change(("renamed", contents_hash(built, cache), path), write)
+    return path
+
+
+def _write_copy(built: Path, path: Path) -> None:
+    with open_wheel(built) as wheel:
+        renaming = Renaming(wheel, path.name)
+        with writing_wheel(path, renaming.dist_info, compressed=True) as copy:
+            copy.copy_all(renaming)
+
+
+def invalidate_uv_cache(checkout: Path) -> None:
+    """Make the checkout look newer than it did when uv asked for this wheel.
+
+    uv goes by the newest change time among its `cache-keys`, which a deleted file or a new compiler does not move.
+    `os.utime` with the same times updates only ctime, which uv compares.
+    """
+    with contextlib.suppress(OSError):
+        status = (checkout / "pyproject.toml").stat()
+        os.utime(checkout / "pyproject.toml", ns=(status.st_atime_ns, status.st_mtime_ns))

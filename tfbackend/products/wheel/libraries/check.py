@@ -11,8 +11,7 @@ from tfbackend import console, process
 from tfbackend.diagnose.preflight import LIBRARIES, is_skipped
 from tfbackend.errors import BackendError
 from tfbackend.files import file_signature, remove, short_hash
-from tfbackend.host.elf import MACHINES
-from tfbackend.host.libraries import SystemLibraries
+from tfbackend.host.elf import MACHINES, SystemLibraries
 from tfbackend.host.programs import PATCHELF, find_patchelf
 from tfbackend.host.python import running_python
 from tfbackend.plan.model import Facts, Plan

@@ -16,8 +16,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from tfbackend import process
-from tfbackend.host.elf import MAGIC, Binary, read_binary
-from tfbackend.host.libraries import SystemLibraries
+from tfbackend.host.elf import MAGIC, Binary, SystemLibraries, read_binary
 from tfbackend.products.wheel.libraries.symbols import SymbolTable, read_symbols
 from tfbackend.products.wheelfile import Wheel, writing_wheel
 

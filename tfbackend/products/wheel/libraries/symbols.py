@@ -12,8 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend.host.elf import Binary, dynamic_symbols, read_binary
-from tfbackend.host.libraries import SystemLibraries
+from tfbackend.host.elf import Binary, SystemLibraries, dynamic_symbols, read_binary
 
 # The start of a mangled C++ name, or of its vtable's or typeinfo's, up to the length of its outermost namespace.
 _NAMESPACE = re.compile(rb"_Z(?:T[VIST])?NK?(\d+)")

@@ -1,15 +1,19 @@
-"""Hashes of the options that are in compiles' keys, so that two builds can be compared."""
+"""Takes snapshots of a build's options and sources, and tells what has changed between two of them."""
 
 from __future__ import annotations
 
 import json
 import re
+import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfbackend import console
-from tfbackend.files import short_hash
+from tfbackend.files import digest_of, last_changed, short_hash
 from tfbackend.plan.model import Plan
 from tfbackend.settings.model import DECLARATIONS, Recompiles
+from tfbackend.tree.git import edited_files, untracked_files, walk_files
+from tfbackend.tree.sources import can_affect_compiles
 
 # Options that say how to build or report, and are in no compile's key. One that is not listed is taken to be.
 _IN_NO_KEY = re.compile(
@@ -34,6 +38,8 @@ _IN_WORDS = {
 
 
 class CompileOptions(NamedTuple):
+    """The options that are in compiles' keys."""
+
     hashes: dict[str, str]  # A hash of each option's values, which may be secret, by the option's name.
     settings: dict[str, Any]  # Those that can recompile and are not at their defaults.
 
@@ -74,3 +80,44 @@ def _name(flag: str) -> str:
 
 def _differing(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     return [name for name in {**before, **after} if before.get(name) != after.get(name)]
+
+
+class Snapshot(NamedTuple):
+    time: float
+    commit: str | None
+    edited: dict[str, str]  # The hash of each file that differed from the commit.
+
+    def has_same_files(self, other: Snapshot) -> bool:
+        return (self.commit, self.edited) == (other.commit, other.edited)
+
+
+def take_snapshot(root: Path, commit: str | None) -> Snapshot:
+    started = time.time()
+    edited = _sources_unlike(root, commit)
+    if edited is None:
+        return Snapshot(started, None, {})
+    return Snapshot(started, commit, {name: digest_of(root / name) for name in edited})
+
+
+def tracked_changes(root: Path, then: Snapshot, now: Snapshot) -> set[str] | None:
+    """The tracked files whose content differs between two snapshots, or None where git cannot tell."""
+    differing = set(now.edited) if now.commit and now.commit == then.commit else _sources_unlike(root, then.commit)
+    if differing is None:
+        return None
+    same_edits = {
+        name for name, digest in then.edited.items() if now.edited.get(name, digest_of(root / name)) == digest
+    }
+    return (differing | then.edited.keys()) - same_edits
+
+
+def all_changes(root: Path, then: Snapshot, now: Snapshot, skipped: set[Path]) -> set[str]:
+    """The files that have changed. Those that git does not know are judged by their times, which is slow."""
+    tracked = tracked_changes(root, then, now)
+    others = list(walk_files(root, root, skipped)) if tracked is None else untracked_files(root)
+    touched = {name for name in others if can_affect_compiles(name) and last_changed(root / name) > then.time}
+    return touched | (tracked or set())
+
+
+def _sources_unlike(root: Path, commit: str | None) -> set[str] | None:
+    edited = edited_files(root, commit) if commit else None
+    return None if edited is None else set(filter(can_affect_compiles, edited))

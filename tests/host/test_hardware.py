@@ -1,7 +1,7 @@
 import pytest
 
 from rig import write
-from tfbackend.host import resources
+from tfbackend.host import hardware
 
 
 @pytest.mark.parametrize(
@@ -23,5 +23,5 @@ from tfbackend.host import resources
 )
 def test_cgroup_limits(tmp_path, membership, files):
     write(tmp_path, {"membership": membership, **files})
-    assert resources.usable_memory(tmp_path, tmp_path / "membership") == 512
-    assert resources.usable_cores(tmp_path, tmp_path / "membership") == 1
+    assert hardware.usable_memory(tmp_path, tmp_path / "membership") == 512
+    assert hardware.usable_cores(tmp_path, tmp_path / "membership") == 1

@@ -1,4 +1,4 @@
-"""The files that make up an installed toolchain, hashed by their contents. Bazel tracks none of them."""
+"""Examines an installed toolchain: hashes its files, which Bazel does not track, and tries its assembler and linker."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tfbackend import process
 from tfbackend.files import sha256, short_hash
-from tfbackend.host.model import Compiler
+from tfbackend.host.model import Compiler, ToolchainHashes
 from tfbackend.host.programs import in_folders
 from tfbackend.state.cache import Cache
 
@@ -38,19 +38,13 @@ _LIBRARIES = (
 # A program's own code. Its other libraries, such as zlib, do not shape what it writes.
 _OWN_LIBRARY = re.compile(r"=> (/.*/lib(?:LLVM|clang|lld|bfd|opcodes)[^/]*) \(0x")
 _TIMEOUT_SECONDS = 120
+ALLOW_UNDEFINED = "-Wl,--undefined-version"
 
 
-class ToolchainFiles(NamedTuple):
-    compiling: str  # A hash of the compiler proper, the assembler and the standard headers.
-    linking: str  # A hash of the linkers and the standard libraries.
-    headers: list[str]
-    include_folders: list[str]
-
-
-def survey(compiler: Compiler, flags: Sequence[str], environment: Mapping[str, str], cache: Cache) -> ToolchainFiles:
-    """The toolchain as an action with these flags and this environment finds it."""
-    question = ("toolchain", compiler.path, compiler.identity, list(flags), dict(environment))
-    return ToolchainFiles(*cache.get_until_files_change(question, lambda: _Survey(compiler, flags, environment).run()))
+def survey(compiler: Compiler, flags: Sequence[str], environment: Mapping[str, str], cache: Cache) -> ToolchainHashes:
+    """Hash the toolchain as an action with these flags and this environment finds it."""
+    key = ("toolchain", compiler.path, compiler.identity, list(flags), dict(environment))
+    return ToolchainHashes(**cache.get_until_files_change(key, lambda: _Survey(compiler, flags, environment).run()))
 
 
 class _Survey:
@@ -59,8 +53,8 @@ class _Survey:
         self._environment = {**environment, "LC_ALL": "C"}
         self._path = environment["PATH"].split(os.pathsep)
 
-    def run(self) -> tuple[list[Any], list[str]]:
-        """The fields of ToolchainFiles, and every file and folder in which a change could alter them."""
+    def run(self) -> tuple[dict[str, Any], list[str]]:
+        """The fields of ToolchainHashes, and every file and folder in which a change could alter them."""
         headers, include_folders = self._headers()
         compiling = [*self._with_own_libraries(self._compiling_programs()), *headers]
         linkers = [self._ask(f"-print-prog-name={name}").stdout.strip() for name in _LINKING_PROGRAMS]
@@ -69,7 +63,12 @@ class _Survey:
         # A new file can hide an old one, and Clang takes the newest GCC that it finds beside the one it had.
         folders = [*self._path, *include_folders, *self._search_folders()]
         folders += [str(Path(path).parent.parent) for path in libraries if path.endswith("/libgcc.a")]
-        return [_hashed(compiling), _hashed(linking), headers, include_folders], [*compiling, *linking, *folders]
+        fields: dict[str, Any] = {"compiling": _hashed(compiling), "linking": _hashed(linking)}
+        return fields | {"standard_headers": headers, "include_folders": include_folders}, [
+            *compiling,
+            *linking,
+            *folders,
+        ]
 
     def _ask(self, *arguments: str) -> process.Result:
         return process.capture([*self._driver, *arguments], env=self._environment, timeout=_TIMEOUT_SECONDS)
@@ -77,10 +76,8 @@ class _Survey:
     def _headers(self) -> tuple[list[str], list[str]]:
         """The standard headers, and the folders that are searched for them."""
         text = "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in _HEADERS.split())
-        with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
-            source = Path(scratch, "all.cc")
-            source.write_text(text, encoding="ascii")
-            said = self._ask("-E", "-H", "-v", str(source), "-o", os.devnull).stderr
+        command = [*self._driver, "-E", "-H", "-v", "all.cc", "-o", os.devnull]
+        said = run_trial({"all.cc": text}, command, self._environment).stderr
         headers = re.findall(r"^\.+ (/.*)", said, re.MULTILINE)
         searched = said.partition("search starts here:")[2].partition("End of search list")[0]
         folders = re.findall(r"^ (/.*)", searched, re.MULTILINE)
@@ -114,3 +111,86 @@ def _is_absolute_file(path: str) -> bool:
 
 def _hashed(paths: Sequence[str]) -> str:
     return short_hash(*sorted((os.path.basename(path), sha256(Path(path))) for path in paths))
+
+
+class InstructionSet(NamedTuple):
+    flags: str  # Those that XNNPACK gives its kernels.
+    instruction: str
+
+
+# By architecture, and then by the name of XNNPACK's switch.
+INSTRUCTION_SETS = {
+    "x86_64": {
+        "avx256vnni": InstructionSet("-mavx512vnni -mavx512vl", "vpdpbusd %ymm20, %ymm21, %ymm22"),
+        "avx256vnnigfni": InstructionSet("-mavx512vnni -mavx512vl -mgfni", "vgf2p8affineqb $0, %ymm20, %ymm21, %ymm22"),
+        "avx512vnni": InstructionSet("-mavx512vnni", "vpdpbusd %zmm0, %zmm1, %zmm2"),
+        "avx512vnnigfni": InstructionSet("-mavx512vnni -mgfni", "vgf2p8affineqb $0, %zmm0, %zmm1, %zmm2"),
+        "avx512bf16": InstructionSet("-mavx512bf16", "vdpbf16ps %zmm0, %zmm1, %zmm2"),
+        "avx512amx": InstructionSet("-mamx-tile -mamx-int8", "tdpbssd %tmm0, %tmm1, %tmm2"),
+        "avxvnni": InstructionSet("-mavxvnni", "{vex} vpdpbusd %ymm0, %ymm1, %ymm2"),
+        "avx512fp16": InstructionSet("-mavx512fp16", "vaddph %zmm0, %zmm1, %zmm2"),
+        "avxvnniint8": InstructionSet("-mavxvnniint8", "vpdpbssd %ymm0, %ymm1, %ymm2"),
+    },
+    "aarch64": {
+        "arm_dotprod": InstructionSet("-march=armv8.2-a+dotprod", "sdot v0.4s, v1.16b, v2.16b"),
+        "arm_bf16": InstructionSet("-march=armv8.2-a+bf16", "bfdot v0.4s, v1.8h, v2.8h"),
+        "arm_i8mm": InstructionSet("-march=armv8.2-a+i8mm+fp16", "smmla v0.4s, v1.16b, v2.16b"),
+    },
+}
+
+
+def flag_to_disable(instruction_set: str) -> str:
+    """Bazel's option for building XNNPACK without its kernels for this set."""
+    return f"--define=xnn_enable_{instruction_set}=false"
+
+
+class Trial(NamedTuple):
+    """Tries the assembler and the linker on what TensorFlow will ask. A compiler's version tells of neither."""
+
+    compiler: Compiler
+    architecture: str
+    compile_flags: Sequence[str]
+    link_flags: Sequence[str]
+    environment: Mapping[str, str]
+
+    def gaps(self) -> dict[str, Any] | None:
+        """The fields of ToolchainGaps, or None for a compiler that does not work at all."""
+        if not self._assembles(InstructionSet("", "nop")):
+            return None
+        sets = INSTRUCTION_SETS.get(self.architecture, {})
+        lacking = [name for name, each in sets.items() if not self._assembles(each)]
+        return {"instruction_sets": lacking, "undefined_versions": self._refuses_undefined_versions()}
+
+    def _succeeds(self, files: Mapping[str, str], *arguments: str) -> bool:
+        return run_trial(files, [self.compiler.path, *self.compile_flags, *arguments], self.environment).ok
+
+    def _assembles(self, tried: InstructionSet) -> bool:
+        source = f'void trial(void) {{ __asm__("{tried.instruction}"); }}\n'
+        return self._succeeds({"trial.c": source}, *tried.flags.split(), "-c", "trial.c")
+
+    def _refuses_undefined_versions(self) -> bool:
+        files = {"trial.c": "void trial(void) {}\n", "trial.lds": "{ global: trial; undefined_symbol; local: *; };\n"}
+        link = ["-shared", "-fPIC", "trial.c", "-o", "trial.so"]
+        # Bazel takes lld wherever it works. A -fuse-ld among the user's flags comes later, and wins.
+        if "ld.lld" not in self.compiler.missing_linkers and self._succeeds(files, *link, "-fuse-ld=lld"):
+            link.append("-fuse-ld=lld")
+        link += [*self.link_flags, "-Wl,--version-script,trial.lds"]
+        return not self._succeeds(files, *link) and self._succeeds(files, *link, ALLOW_UNDEFINED)
+
+
+def run_trial(
+    files: Mapping[str, str],
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    then_run_in: Mapping[str, str] | None = None,
+) -> process.Result:
+    """Run a compiler in a folder with these files. With `then_run_in`, run the `./trial` that it made."""
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        result = process.capture(
+            command, cwd=Path(folder), env={**environment, "TMPDIR": folder}, timeout=_TIMEOUT_SECONDS
+        )
+        if result.ok and then_run_in is not None:
+            return process.capture([Path(folder, "trial")], env=then_run_in, timeout=_TIMEOUT_SECONDS)
+        return result
