@@ -64,7 +64,8 @@ class _Survey:
         folders = [*self._path, *include_folders, *self._search_folders()]
         folders += [str(Path(path).parent.parent) for path in libraries if path.endswith("/libgcc.a")]
         fields: dict[str, Any] = {"compiling": _hashed(compiling), "linking": _hashed(linking)}
-        return fields | {"standard_headers": headers, "include_folders": include_folders}, [
+        fields |= {"standard_headers": headers, "include_folders": include_folders}
+        return fields, [
             *compiling,
             *linking,
             *folders,
