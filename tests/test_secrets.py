@@ -114,6 +114,7 @@ def test_no_secret_leaves_a_real_build_that_fails_or_is_killed(checkout, tmp_pat
         "--action_env=HF_TOKEN",
         "--repo_env=PASSWORD_FILE=/run/password",
         "--define=author=somebody",
+        "--auth_scope=https://example.com/auth/builds",
         "--repo_env=SOURCE=ssh://git@host/project",
         "--repo_env=SOURCE=git@host:project",
         "--repo_env=IMAGE=debian:12@sha256:0123",

@@ -17,7 +17,7 @@ _SECRET_NAME = re.compile(
     r"(token|secret|passw(or)?d|passphrase|(api|access|private)[_.-]?key|(?<![a-z])(auth|pass)|authorization)(?![a-z])",
     re.IGNORECASE,
 )
-_NAME_OF_A_PLACE = re.compile(r"(file|path|dir|sock|url|helper)$", re.IGNORECASE)
+_NAME_OF_A_PLACE = re.compile(r"(file|path|dir|sock|url|helper|scopes?)$", re.IGNORECASE)
 _ORDINARY_VALUE = re.compile(r"\d{0,4}|true|false|yes|no|on|off|none", re.IGNORECASE)
 _COMPILER_FLAG = re.compile(r"[-/]D|--\w*(copt|cxxopt|conlyopt|linkopt)=")  # Its defines are meant for the wheel.
 
