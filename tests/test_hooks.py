@@ -92,7 +92,8 @@ def test_a_tool_is_found_wherever_the_user_keeps_it(checkout, tmp_path):
     path = {"PATH": f"{tmp_path}:{checkout.env['PATH']}"}
     assert "missing-host-tool" in checkout.tfbackend("build", env=path, ok=False)
     assert member(checkout.build(env=path, tools="my-tool"), "minitf/step.txt") == "mine\n"
-    checkout.build(tools="my-tool")
+    assert "give its path" in checkout.tfbackend("build", "-Ctools=my-tool", ok=False)
+    checkout.build(tools=tmp_path / "my-tool")
     assert checkout.actions == 0
 
 

@@ -81,9 +81,7 @@ def check_tools(context: CheckContext) -> Iterator[Finding]:
     needed = [name for name in needed_programs(settings, tree, recipe, host.system) if name not in OPTIONAL]
     names = list(dict.fromkeys([*needed, *settings.tools]))
     missing = [name for name in names if name in host.tool_folders and host.tool_folders[name] is None]
-    for name in missing:
-        cure = "`pip install patchelf`, or your system's package" if name == "patchelf" else "your system's package"
-        yield error(f"The build runs `{name}`, which is not installed.", f"Install it with {cure}.")
+    yield from (_missing_tool(name, is_named=name in settings.tools) for name in missing)
     if other := differing_backend_version(tree.root):
         yield warning(
             f"This is tfbackend {VERSION}, but pip will use {other} here, and the two may not share their work.",
@@ -96,6 +94,13 @@ def check_tools(context: CheckContext) -> Iterator[Finding]:
     if recipe and recipe.by_script and recipe.setup_script:
         yield from _check_script(facts, recipe.setup_script.with_name("build_pip_package.sh"))
     yield ok(f"Actions find {', '.join(names) or 'their tools'}.")
+
+
+def _missing_tool(name: str, *, is_named: bool) -> Finding:
+    if is_named:
+        return error(f"`tools` names `{name}`, which was not found.", "Put it on PATH, or give its path in `tools`.")
+    source = "`pip install patchelf`, or your system's package" if name == "patchelf" else "your system's package"
+    return error(f"The build runs `{name}`, which is not installed.", f"Install it with {source}.")
 
 
 def _check_patchelf(context: CheckContext) -> Iterator[Finding]:
