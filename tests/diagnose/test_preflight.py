@@ -317,8 +317,8 @@ def test_a_new_default_compiler_is_announced_until_a_build_with_it_has_finished(
     plan = plan_for(tree("2.15"), state_dir=str(tmp_path / "state"))
     earlier = next(each for each in plan.facts.host.compilers if each.vendor == "gcc")
 
-    def warnings_after(compiler, **settings):
-        fields = {"goal": "", "checkout": str(plan.facts.tree.root), "compiler": str(compiler), "settings": settings}
+    def warnings_after(used, **settings):
+        fields = {"goal": "", "checkout": str(plan.facts.tree.root), "compiler": str(used), "settings": settings}
         with recording(plan.facts.state, fields):
             time.sleep(0.002)  # Records are named by the millisecond.
         return [each.fix for each in check_compiler._check_same_as_before(plan)]

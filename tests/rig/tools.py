@@ -108,18 +108,9 @@ def official_wheel(version, python_version=None):
 def wheelhouse():
     """Everything that an isolated build installs, with this very tfbackend, so that builds need no index."""
     folder = WORK / "wheelhouse" / os.environ.get("PYTEST_XDIST_WORKER", "main")
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "-d",
-        folder,
-        *about.REQUIREMENTS,
-        "flit_core",
-        "patchelf",
-        "auditwheel",
-    )
+    for_earlier_releases = ["filelock", "wheel"]
+    packages = [*about.REQUIREMENTS, *for_earlier_releases, "flit_core", "patchelf", "auditwheel"]
+    run(sys.executable, "-m", "pip", "download", "-d", folder, *packages)
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-index", "-f", folder, "-w", folder, PROJECT)
     return folder
 
