@@ -120,6 +120,7 @@ def test_no_secret_leaves_a_real_build_that_fails_or_is_killed(checkout, tmp_pat
         "--repo_env=IMAGE=debian:12@sha256:0123",
         "--repo_env=OWNER=mailto:me@example.com",
         "--per_file_copt=kernels:matmul@O2",
+        "--define=symbol=libc.so:memcpy@GLIBC_2.14",
         "--platforms=@local_config_platform//:host",
     ],
 )
@@ -136,6 +137,9 @@ def test_ordinary_flags_are_no_secrets(load, flag):
         "--bes_backend 'me:hunter2@10.0.0.1:9'",
         "--repo_env=ALL_PROXY=DOMAIN\\me:hunter2@proxy.corp:3128",
         "--repo_env=INDEX=me:p@hunter2@host/simple",
+        "--repo_env=INDEX=me:hunter2@my_host:9",
+        "--repo_env=INDEX=me:hunter2@3proxy.corp",
+        "--repo_env=INDEX=me@corp.com:hunter2@host:9",
     ],
 )
 def test_a_login_with_no_scheme_is_a_secret_anywhere(text):

@@ -1,4 +1,4 @@
-"""What both doors share: expected failures become messages, and signals become an orderly stop."""
+"""Wraps each hook and command: expected failures become messages, and signals become an orderly stop."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def stopping_with_frontend() -> Iterator[None]:
 
 
 def _replace_closed_streams() -> None:
-    """Python has None for a stream that was closed at its start, as by `2>&-`."""
+    """Point a stream that was closed at the start, as by `2>&-`, at the null device. Python leaves it None."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115

@@ -83,6 +83,12 @@ def write_if_changed(path: Path, content: str | bytes, *, mode: int | None = Non
         scratch.write_bytes(data)
 
 
+def share_like_its_folder(path: Path) -> None:
+    """Open a file of ours to all who can use its folder, whatever our umask."""
+    with contextlib.suppress(OSError):  # It is another user's, or the file system has no modes.
+        path.chmod(path.parent.stat().st_mode & 0o666)
+
+
 def remove(path: Path) -> None:
     """Delete a file or a folder, never following links. Bazel leaves its folders read-only."""
     if path.is_symlink() or not path.is_dir():
@@ -148,7 +154,10 @@ def files_signature(paths: Iterable[str | Path]) -> str:
 
 
 def last_changed(path: str | Path) -> float:
-    """When a file last changed here. Its modification time may be that of an archive. A missing one changed now."""
+    """When a file was last written on this machine, or the present time if it is missing.
+
+    Its modification time would not do: that may come from an archive.
+    """
     try:
         status = os.stat(path)
     except OSError:

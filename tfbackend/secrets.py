@@ -27,8 +27,9 @@ _LOGIN_IN_URL = re.compile(rf"(?<=://){_LOGIN}")
 _LOGIN_IN_ADDRESS = re.compile(rf"(?:^|(?<=://)){_LOGIN}")  # A remote service may be given with no scheme.
 # With no scheme, as in me:password@host. An image's digest, a C++ symbol's version and a mail address look alike.
 _BARE_LOGIN = re.compile(
-    r"(?<![^\s='\",])(?!mailto:)(?P<secret>[\w.%+\\-]{1,200}:(?![:/])[^\s/]{1,4096})@"
-    r"(?!sha256:)(?:[a-z][a-z\d.-]{0,250}|\d+(?:\.\d+){3}|\[[\da-f:]+\])(?::\d+)?(?![^\s/'\",])",
+    r"(?<![^\s='\",])(?!mailto:|@)(?P<secret>[\w.%+@\\-]{1,200}:(?![:/])[^\s/]{1,4096})@"
+    r"(?!sha256:)(?:\d{0,9}[a-z][a-z\d.-]{0,250}|[\w.-]{1,250}(?=:\d)|\d+(?:\.\d+){3}|\[[\da-f:]+\])"
+    r"(?::\d+)?(?![^\s/'\",])",
     re.IGNORECASE,
 )
 # Where an address is expected, a token may stand alone before it.
@@ -70,7 +71,7 @@ def is_secret_variable(name: str, value: str) -> bool:
     )
 
 
-def note(values: Iterable[str]) -> None:
+def _register(values: Iterable[str]) -> None:
     """Have these values hidden from now on, wherever they appear."""
     _seen.update(value for value in values if len(value) >= _SHORTEST_TO_LOOK_FOR)
 
@@ -80,17 +81,18 @@ def declare_public(texts: Iterable[object]) -> None:
     _public.update(map(str, texts))
 
 
-def register_those_in(texts: Iterable[str]) -> None:
+def register_secrets_in(texts: Iterable[str]) -> None:
+    """Have the secrets that these texts hold hidden from now on."""
     for text in texts:
         for start, end in _places_of_secrets(text):
             secret = text[start:end]
-            note([secret, re.split("[ :]", secret)[-1]])  # `Bearer X` and `me:X` may come back as X alone.
+            _register([secret, re.split("[ :]", secret)[-1]])  # `Bearer X` and `me:X` may come back as X alone.
 
 
 def register_environment() -> None:
-    note(value for name, value in os.environ.items() if _is_secret_assignment(name, value))
-    register_those_in(value for value in os.environ.values() if "://" in value or "@" in value)
-    register_those_in(f"{name}={value}" for name, value in os.environ.items() if name.lower().endswith("proxy"))
+    _register(value for name, value in os.environ.items() if _is_secret_assignment(name, value))
+    register_secrets_in(value for value in os.environ.values() if "://" in value or "@" in value)
+    register_secrets_in(f"{name}={value}" for name, value in os.environ.items() if name.lower().endswith("proxy"))
 
 
 def without_secrets(text: str) -> str:

@@ -1,7 +1,7 @@
 import math
 import os
 
-from rig import write
+from rig import obeying_file_modes, write
 from tfbackend.bazel import disk_cache
 from tfbackend.files import remove
 
@@ -14,6 +14,16 @@ def test_the_disk_cache_loses_its_oldest_entries_first_and_no_other_file(tmp_pat
         os.utime(write(tmp_path, {name: "x" * 10}) / name, (100 - age,) * 2)
     assert disk_cache.trim(tmp_path, 25) == 98
     assert sorted(path.name for path in tmp_path.glob("*/*/*")) == [NEW, MIDDLE, "notes"]
+
+
+def test_trimming_passes_over_a_cache_that_cannot_be_written(tmp_path):
+    disk_cache.claim(tmp_path)
+    write(tmp_path, {f"cas/aa/{NEW}": "x"})
+    for path in (tmp_path / "cas/aa", tmp_path / "CACHEDIR.TAG"):
+        path.chmod(0o555)
+    with obeying_file_modes():
+        disk_cache.trim(tmp_path, 0)
+    assert (tmp_path / f"cas/aa/{NEW}").exists()
 
 
 def test_a_cache_that_was_emptied_by_hand_is_not_trusted(tmp_path):

@@ -37,6 +37,11 @@ def test_running_out_of_memory_halves_the_jobs(retries, code, outcome):
     assert retries(code, outcome, jobs="1") == ["--jobs=1"]
 
 
+@pytest.mark.parametrize("flag", ["--jobs=4", "-j 4", "--jobs=HOST_CPUS*.25"])
+def test_the_jobs_that_are_halved_are_those_of_the_users_own_flag(retries, flag):
+    assert retries(37, Outcome(), bazel_flags=flag) == ["--jobs=2", "--jobs=1"]
+
+
 @pytest.mark.parametrize(
     ("addresses", "reason", "expected"),
     [([ORIGIN], "Read timed out", 3), ([ORIGIN], "GET returned 404", 0), ([MIRROR, ORIGIN], "GET returned 404", 1)],

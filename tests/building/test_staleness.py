@@ -100,6 +100,16 @@ def test_an_edit_under_bazel_run_is_followed_up_by_a_build_and_by_no_other_comma
     assert toolchain.total() == 0
 
 
+def test_a_disk_cache_that_is_typed_is_the_one_that_is_evicted_from(toolchain, tmp_path):
+    build = ["bazel", "build", "--disk_cache", tmp_path / "mine", "//minitf:_core.so"]
+    toolchain.checkout.tfbackend(*build)
+    library = toolchain.checkout.root / "bazel-bin/minitf/_core.so"
+    before = library.read_bytes()
+    toolchain.set_header(5)
+    toolchain.checkout.tfbackend(*build)
+    assert library.read_bytes() != before
+
+
 def test_a_tool_is_the_one_that_is_there_now(checkout, tmp_path):
     add_step(checkout, "generate > $@")
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from rig import write
+from rig import obeying_file_modes, write
 from tfbackend.systems import this_machine
 
 
@@ -44,7 +44,23 @@ def test_pruning_everything_spares_a_users_files_in_folders_with_our_names(tmp_p
 def test_the_outputs_of_a_checkout_on_another_node(tmp_path, cli, state, machine, prune, stays):
     record = {"format": 1, "started": 0, "updated": time.time(), "goal": "w", "checkout": "/local/tf", "log": "/l"}
     files = {"outputs/tf/DO_NOT_BUILD_HERE": "/local/tf"}
-    files["builds/20240101-120000/record.json"] = json.dumps(record | {"state": state, "machine": machine})
+    files["builds/20240101-120000/record.json"] = json.dumps(record | {"state": state})
+    files |= {"outputs/tf/tfbackend/machine": machine, f"disk-cache/cas/aa/{'a' * 64}": "x"}
     root = write(tmp_path / "state/v1", files)
     cli("cache", "prune", *prune)
     assert (root / "outputs/tf").exists() == stays
+    assert any(root.glob("disk-cache/cas/*/*")) == (stays or not prune)
+
+
+def test_a_build_notes_its_machine_beside_its_outputs(checkout):
+    checkout.build()
+    output_base = (checkout.root / "bazel-out").resolve().parents[2]
+    assert (output_base / "tfbackend/machine").read_text() == this_machine()
+
+
+def test_pruning_goes_on_past_what_another_user_has_made_private(tmp_path, cli):
+    root = write(tmp_path / "state/v1", {"outputs/_/install/a/file": "", "pythons/patchelf/file": ""})
+    (root / "outputs/_").chmod(0o555)
+    with obeying_file_modes():
+        assert "is another user's, so it stays" in cli("cache", "prune", "--all")
+    assert not (root / "pythons").exists()

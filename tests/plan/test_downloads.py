@@ -7,7 +7,7 @@ from rig.checkout import member
 from rig.dependencies import archive, depend_on
 
 
-def test_a_mirror_is_tried_first_and_a_passing_failure_is_retried(checkout):
+def test_a_mirror_is_tried_first_and_a_transient_failure_is_retried(checkout):
     body, origin = archive(f"mirrored {time.time()}"), f"127.0.0.1:{servers.free_port()}"
     depend_on(checkout, f"http://{origin}/a.tar.gz", body)
     with servers.web(

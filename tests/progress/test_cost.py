@@ -104,6 +104,13 @@ def test_compiles_that_bazel_skipped_are_not_taken_to_be_in_the_disk_cache(count
     assert told >= len(counted.compiler_log.read_text().splitlines()) > 0
 
 
+def test_an_edit_to_a_rule_that_may_write_a_header_draws_a_warning(counted):
+    counted.build()
+    assert "may run" not in counted.tfbackend("plan", "--cost")
+    counted.append("minitf/BUILD", "# Edited.\n")
+    assert "A build file has changed" in counted.tfbackend("plan", "--cost")
+
+
 def test_an_option_from_an_rc_is_named_and_a_prune_costs_everything(counted):
     append(counted.home / ".bazelrc", "build --copt=-DMINE\n")
     assert cost(counted)["because"] == ["--copt changed"]

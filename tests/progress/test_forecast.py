@@ -26,7 +26,7 @@ def play(folder, checkout, pace, compiles=100, target="//wheel"):
         write(output.parent, {output.name: "object"})
         os.utime(output, (now[0], now[0]))
         said.append((", ".join(forecast.describe()), sum(SECONDS[number + 1 :]) * pace))
-    forecast.remember(finished=compiles == 100)
+    forecast.save_times(finished=compiles == 100)
     return said
 
 

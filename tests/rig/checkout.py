@@ -163,6 +163,16 @@ def processes(matches):
     return [process for process in psutil.process_iter(["cmdline"]) if matches(process.info["cmdline"] or [])]
 
 
+def wait_for_next_tick(folder):
+    """Wait until a file that is written next is dated later than any so far. That clock ticks only every few ms."""
+    probe = folder / "tick"
+    probe.touch()
+    before = probe.stat().st_ctime
+    while probe.stat().st_ctime == before:
+        time.sleep(0.001)
+        probe.touch()
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -5,7 +5,7 @@ import pytest
 from tfbackend.state.cache import Cache
 
 
-def test_a_probe_is_asked_once(tmp_path):
+def test_a_value_is_computed_once(tmp_path):
     first = Cache(tmp_path / "cache")
     assert first.get(("question",), lambda: "answer") == "answer"
     first.save()

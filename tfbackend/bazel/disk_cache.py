@@ -48,12 +48,13 @@ def trim(folder: Path, limit: int) -> float:
     for used, size, path in sorted(entries):
         if limit > 0 and excess <= 0:  # With no room at all, empty files go too.
             break
-        with contextlib.suppress(FileNotFoundError, PermissionError):  # Another user's may be out of reach.
+        with contextlib.suppress(OSError):  # It may be gone, or another user's.
             os.unlink(path)
         excess -= size
         last_deleted = used
     if last_deleted:
-        (folder / _TAG).touch()
+        with contextlib.suppress(OSError):
+            (folder / _TAG).touch()
     return last_deleted
 
 

@@ -49,8 +49,8 @@ class Built(NamedTuple):
 
     def of(self, targets: Iterable[str]) -> Built:
         """The part that these labels made."""
-        wanted = set(map(_in_full, targets))
-        return self._replace(outputs=[output for output in self.outputs if _in_full(output.label) in wanted])
+        wanted = set(map(_canonical_label, targets))
+        return self._replace(outputs=[output for output in self.outputs if _canonical_label(output.label) in wanted])
 
     @property
     def bazel_bin(self) -> Path | None:
@@ -79,7 +79,7 @@ class Outcome:
 
 
 def read_outcome(path: Path) -> Outcome:
-    """As much as the events tell. A run that was killed leaves few, or none."""
+    """Read the counts and errors of one run from its build events. A run that was killed leaves few, or none."""
     outcome = Outcome()
     with contextlib.suppress(OSError, *_MALFORMED):
         for event in _events(path, _ABOUT_OUTCOME):
@@ -161,7 +161,7 @@ def _files_in(start: list[Any], sets: dict[str, Any]) -> Iterator[dict[str, Any]
             yield from sets.get(number, {}).get("files", [])
 
 
-def _in_full(label: str) -> str:
+def _canonical_label(label: str) -> str:
     """One spelling for a label: `//a/b` is `//a/b:b`, and Bazel may double the `@` or add it to our own."""
     label = f"//{label}" if label.startswith(":") else label.lstrip("@")
     return label if ":" in label else f"{label}:{label.rpartition('/')[2]}"

@@ -14,6 +14,13 @@ from tfbackend.files import last_changed
 _WORD_OF_MAKEFILE = re.compile(r"(?:\\ |[^\s\\])+")
 
 
+def workspace_of(output_base: Path) -> Path | None:
+    """The checkout that an output base belongs to, as Bazel has noted it."""
+    with contextlib.suppress(OSError):
+        return Path((output_base / "DO_NOT_BUILD_HERE").read_text("utf-8", "surrogateescape"))
+    return None
+
+
 def written_since(bazel_out: Path, moment: float) -> Iterator[Path]:
     """The files that actions have made since then. Links, and the trees of them that Bazel keeps, are left out."""
     for folder, folders, names in os.walk(bazel_out):
@@ -38,7 +45,7 @@ def files_read(dependency_file: Path) -> set[str]:
     return {word.replace("\\ ", " ") for word in words}
 
 
-def real_place(path: str, workspace: Path, execution_root: Path) -> str:
+def resolve_input(path: str, workspace: Path, execution_root: Path) -> str:
     """The file behind a path that starts at the execution root. Its links are not used: each build replaces them."""
     top = os.path.normpath(path).partition(os.sep)[0]
     starts = {"external": execution_root.parent.parent, "bazel-out": execution_root}

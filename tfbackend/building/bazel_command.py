@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from tfbackend import process
+from tfbackend import process, rc_syntax
 from tfbackend.building.configure import configure, local_wheels_hidden
 from tfbackend.building.job import Job, ensure_bazel
 from tfbackend.building.listeners import Listener, Listeners
 from tfbackend.building.staleness import guarding_against_staleness
 from tfbackend.plan.model import Plan
+from tfbackend.plan.options import EffectiveOptions
 from tfbackend.secrets import holds_secret, is_secret_variable
 from tfbackend.state.locks import checkout_lock
 
@@ -41,7 +43,9 @@ def run_bazel(job: Job, arguments: Sequence[str], listeners: Sequence[Listener])
             environment |= secret_variables
         if command in _BUILDING:
             Listeners(listeners, job.state.generated).notify(lambda listener: listener.on_bazel_command(plan))
-            flags = during.enter_context(guarding_against_staleness(plan, job.cache, lambda: True, arguments))
+            typed_flags = _typed_flags(arguments[place + 1 :])
+            as_typed = plan._replace(options=EffectiveOptions([*plan.options.flags, *typed_flags]))
+            flags = during.enter_context(guarding_against_staleness(as_typed, job.cache, lambda: True))
         during.enter_context(local_wheels_hidden(job.tree))
         words = [*bazel.command, *plan.rc.startup, *arguments[: place + 1], *flags, *arguments[place + 1 :]]
         return process.attached(words, cwd=job.tree.root, env=environment)
@@ -50,6 +54,11 @@ def run_bazel(job: Job, arguments: Sequence[str], listeners: Sequence[Listener])
 def _place_of_command(arguments: Sequence[str]) -> int:
     """Where the command is, after any startup options."""
     return next((place for place, word in enumerate(arguments) if re.fullmatch(r"[a-z][a-z_-]*", word)), len(arguments))
+
+
+def _typed_flags(words: Sequence[str]) -> Iterator[str]:
+    """Bazel's own flags among the words that follow its command. Those after `--` are the target's."""
+    return rc_syntax.flags(list(itertools.takewhile(lambda word: word != "--", words)))
 
 
 def _repository_options(plan: Plan) -> tuple[list[str], dict[str, str]]:

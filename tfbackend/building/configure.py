@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend.bazel import disk_cache
+from tfbackend.bazel.outputs import workspace_of
 from tfbackend.bazel.trust import write_trust_store
 from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FOLDER, NewerFormat, atomically, write_if_changed
 from tfbackend.host.programs import keep_tools
+from tfbackend.plan import resources
 from tfbackend.plan.downloads import trust_store
 from tfbackend.plan.environment import TOOLS_LINK, reaches_tools_by_link
 from tfbackend.plan.model import Plan
@@ -20,7 +22,7 @@ from tfbackend.secrets import is_secret_variable
 from tfbackend.state.venvs import ensure_venv
 from tfbackend.tree.model import Tree
 
-_FED = ("tensorflow*.whl", "tf_nightly*.whl")
+_WHEELS_THAT_A_TREE_INSTALLS = ("tensorflow*.whl", "tf_nightly*.whl")
 
 
 def has_foreign_rc(tree: Tree) -> bool:
@@ -61,8 +63,8 @@ def prepare(plan: Plan, checkout: Path) -> None:
     if plan.output_base and (facts.tree.rc_holds_secret or exports_secret):
         plan.output_base.mkdir(parents=True, exist_ok=True)
         plan.output_base.chmod(PRIVATE_FOLDER)
-    if plan.disk_cache:
-        disk_cache.claim(plan.disk_cache, is_default=plan.disk_cache == facts.state.disk_cache)
+    if cache := resources.disk_cache(facts.settings, facts.state):
+        disk_cache.claim(cache, is_default=cache == facts.state.disk_cache)
     if facts.settings.ca_certificates and (store := trust_store(facts)):
         write_trust_store(store, facts.settings.ca_certificates)
     if folder := build_venv(facts):
@@ -73,33 +75,35 @@ def prepare(plan: Plan, checkout: Path) -> None:
 
 def output_folders(plan: Plan) -> list[Path]:
     """The checkout's `bazel-out`, if it has one yet."""
-    if plan.output_base:
-        return list(plan.output_base.glob("execroot/*/bazel-out"))
-    links = (path.resolve() for path in plan.facts.tree.root.glob("*out") if path.is_symlink())
-    return [folder for folder in links if folder.name == "bazel-out"]
+    bases = []
+    if base := plan.output_base or resources.users_startup_folder(plan.facts, "output_base"):
+        bases = [base]
+    elif user_root := resources.users_startup_folder(plan.facts, "output_user_root"):
+        bases = [each for each in user_root.glob("*") if workspace_of(each) == plan.facts.tree.root]
+    return [folder for each in bases for folder in each.glob("execroot/*/bazel-out")]
 
 
 @contextlib.contextmanager
 def local_wheels_hidden(tree: Tree) -> Iterator[None]:
     """Keep wheels in dist/ out of a build whose WORKSPACE would install them and offers no switch to stop it."""
-    feed = tree.local_wheel_folder
-    if feed is None or pins_lock(tree):
+    folder = tree.local_wheel_folder
+    if folder is None or pins_lock(tree):
         yield
         return
-    aside = feed / "set-aside-by-tfbackend"
-    _put_back(aside, feed)  # After a build that was killed.
+    aside = folder / "set-aside-by-tfbackend"
+    _put_back(aside, folder)  # After a build that was killed.
     try:
-        for wheel in [path for pattern in _FED for path in feed.glob(pattern)]:
+        for wheel in [path for pattern in _WHEELS_THAT_A_TREE_INSTALLS for path in folder.glob(pattern)]:
             aside.mkdir(exist_ok=True)
             wheel.replace(aside / wheel.name)
         yield
     finally:
-        _put_back(aside, feed)
+        _put_back(aside, folder)
 
 
-def _put_back(aside: Path, feed: Path) -> None:
+def _put_back(aside: Path, folder: Path) -> None:
     for wheel in list(aside.glob("*.whl")):
-        if not (feed / wheel.name).exists():
-            wheel.rename(feed / wheel.name)
+        if not (folder / wheel.name).exists():
+            wheel.rename(folder / wheel.name)
     with contextlib.suppress(OSError):
         aside.rmdir()

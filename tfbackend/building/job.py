@@ -27,7 +27,7 @@ from tfbackend.plan.naming import expected_identity
 from tfbackend.plan.options import EffectiveOptions
 from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.plan.planner import make_plan
-from tfbackend.plan.resources import is_given_at_startup
+from tfbackend.plan.resources import users_startup_folder
 from tfbackend.plan.toolchain import named_compiler
 from tfbackend.secrets import declare_public
 from tfbackend.settings.sources import ConfigSettings, load_settings
@@ -162,7 +162,7 @@ def ensure_bazel(job: Job) -> Bazel:
     bazel = job.bazel or _download(job)
     if prefix := conda.prefix_of(bazel.program):
         conda.refresh_dates(prefix)
-        if is_given_at_startup(job.plan.facts, "output_user_root"):  # Ours, on the command line, would overrule it.
+        if users_startup_folder(job.plan.facts, "output_user_root"):  # Ours, on the command line, would overrule it.
             return bazel._replace(startup=conda.install_base_options(prefix))
     return bazel
 

@@ -25,7 +25,7 @@ class Build(NamedTuple):
 
 
 class Listener:
-    """A subclass overrides what it wants to hear of."""
+    """Optional code that follows a build. A subclass overrides the methods for the events that it needs."""
 
     def on_phase(self, phase: str) -> None:
         """A step begins, such as "repairing the wheel"."""

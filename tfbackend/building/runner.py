@@ -94,7 +94,7 @@ class Runner:
 
     @contextlib.contextmanager
     def _events_file(self) -> Iterator[Path]:
-        """The events hold the whole environment, so they are not kept with the log."""
+        """A temporary file for the build events. They hold the whole environment, so they are not kept."""
         with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
             yield Path(scratch, "events.json")
 

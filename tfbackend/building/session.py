@@ -13,6 +13,7 @@ from tfbackend.building.configure import configure, output_folders, refusal_to_o
 from tfbackend.building.job import Job, ensure_bazel
 from tfbackend.building.listeners import Listener, Listeners
 from tfbackend.building.runner import Runner
+from tfbackend.building.storage import mark_machine
 from tfbackend.diagnose import preflight
 from tfbackend.diagnose.findings import CheckContext, Finding
 from tfbackend.files import remove
@@ -44,20 +45,22 @@ def build_session(job: Job, title: str, listeners: Sequence[Listener]) -> Iterat
         plan = job.plan
         had_outputs = bool(output_folders(plan))
         with recording(job.state, _description(plan, title)) as record:
-            audience = Listeners(listeners, record.folder)
+            all_listeners = Listeners(listeners, record.folder)
             for choice in plan.choices:
                 console.announce(choice)
             console.say(f"Building {title}. Log: {record.log}")
-            with record.heartbeat(audience.status), console.live_status(audience.status):
+            with record.heartbeat(all_listeners.status), console.live_status(all_listeners.status):
                 bazel = ensure_bazel(job)
                 record.update({"versions": _versions(plan) | {"bazel": bazel.version}})
                 configure(plan, job.checkout)
+                if plan.output_base:
+                    mark_machine(plan.output_base)
                 job.cache.save()
-                runner = Runner(plan, bazel, job.cache, record, audience)
+                runner = Runner(plan, bazel, job.cache, record, all_listeners)
                 try:
                     yield runner
                 finally:
-                    _tidy(runner, had_outputs=had_outputs)
+                    _free_disk_space(runner, had_outputs=had_outputs)
 
 
 def _description(plan: Plan, title: str) -> RecordFields:
@@ -84,7 +87,7 @@ def _versions(plan: Plan) -> dict[str, str | None]:
     return {"compiler": compiler, "cuda": dotted(toolchain.cuda_version) or None}
 
 
-def _tidy(runner: Runner, *, had_outputs: bool) -> None:
+def _free_disk_space(runner: Runner, *, had_outputs: bool) -> None:
     """Trim the disk cache. After a build from an sdist, delete the outputs too if that cache holds them all."""
     plan = runner.plan
     is_all_cached = bool(plan.disk_cache) and not had_outputs  # Bazel stores only what it has just made.

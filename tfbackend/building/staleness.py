@@ -11,10 +11,11 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from tfbackend import console, rc_syntax
+from tfbackend import console
 from tfbackend.bazel import outputs
 from tfbackend.building.configure import output_folders
 from tfbackend.building.system_headers import SystemHeaders
@@ -27,50 +28,42 @@ FORMAT = 1
 
 
 @contextlib.contextmanager
-def guarding_against_staleness(
-    plan: Plan, cache: Cache, did_work: Callable[[], bool], typed_flags: Sequence[str] = ()
-) -> Iterator[list[str]]:
-    """Delete stale results before the build in the block, and record afterwards what could make its own stale.
+def guarding_against_staleness(plan: Plan, cache: Cache, did_work: Callable[[], bool]) -> Iterator[list[str]]:
+    """Delete stale results before the build in the block, and afterwards record what it read and what was edited.
 
     It yields the flags that this build needs.
     """
-    headers, edits = SystemHeaders(plan, cache), Edits(plan, typed_flags)
-    read_changed_header = headers.invalidate()
+    headers, edits = SystemHeaders(plan, cache), Edits(plan)
+    flags = headers.invalidate()
     edits.invalidate()
     started = edits.start()
-
-    def record() -> None:
-        headers.record(started, did_work=did_work())
-        edits.record(started, did_work=did_work())
-
     try:
-        # A remote cache would hand back what has just been deleted.
-        yield ["--noremote_accept_cached"] if read_changed_header and headers.has_remote_cache else []
-    except BaseException:
-        with contextlib.suppress(OSError):  # The next build catches up, and this one's own error says more.
-            record()
-        raise
-    record()
+        yield flags
+    finally:
+        # This must not cost the wheel, or hide the build's own error. The next build catches up, as after a kill.
+        with contextlib.suppress(OSError):
+            headers.record(started, did_work=did_work())
+            edits.record(started, did_work=did_work())
+
+
+class _LastBuild(NamedTuple):
+    started: float
+    edited: list[str]  # The sources that were, or may have been, written while it ran.
 
 
 class Edits:
-    def __init__(self, plan: Plan, typed_flags: Sequence[str] = ()) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._root = plan.facts.tree.root
-        self._flags = [*plan.options.flags, *typed_flags]
         self._note = plan.facts.state.generated / f"unsettled-{short_hash(plan.facts.tree.state_key)}.json"
 
     def stale_outputs(self) -> set[Path]:
         """The outputs that the last build may have made from a source that was edited under it."""
-        note = read_stored(self._note, FORMAT, {})
-        if note is None:
+        last = self._read_note()
+        if last is None or not last.edited:
             return set()
-        started = note.get("started") or last_changed(self._note)
-        # A build that was killed has listed none, and any edit since its start may have been made while it ran.
-        names = note.get("changed") or self._edited_since(started)
-        edited = {os.path.realpath(self._root / name) for name in names}
-        folders = output_folders(self._plan) if edited else []
-        return {path for folder in folders for path in self._made_from(edited, folder, started)}
+        edited = {os.path.realpath(self._root / name) for name in last.edited}
+        return {path for folder in output_folders(self._plan) for path in self._made_from(edited, folder, last.started)}
 
     def invalidate(self) -> None:
         """Before a build, delete the outputs that are stale."""
@@ -96,7 +89,21 @@ class Edits:
 
     def _write_note(self, **fields: object) -> None:
         toolchain = self._plan.facts.host.toolchain_hashes.compiling  # 0.2.0 ignores a note without it.
-        write_if_changed(self._note, json.dumps({"format": FORMAT, "toolchain": toolchain, **fields}))
+        note = {"format": FORMAT, "toolchain": toolchain, "checkout": str(self._root), **fields}
+        write_if_changed(self._note, json.dumps(note))
+
+    def _read_note(self) -> _LastBuild | None:
+        if not self._note.exists():
+            return None
+        note = read_stored(self._note, FORMAT, {}) or {}
+        started, edited = note.get("started"), note.get("changed")
+        if not isinstance(started, float):
+            started = last_changed(self._note)
+        if isinstance(edited, list) and edited and all(isinstance(name, str) and "\0" not in name for name in edited):
+            return _LastBuild(started, edited)
+        # The build was killed, or its note is damaged. Any edit since its start may have been made while it ran.
+        is_unpacked_again = note.get("checkout", str(self._root)) != str(self._root)  # As an sdist is for each build.
+        return None if is_unpacked_again else _LastBuild(started, self._edited_since(started))
 
     def _edited_since(self, moment: float) -> list[str]:
         plan = self._plan
@@ -110,17 +117,24 @@ class Edits:
     def _local_dependencies(self) -> list[Path]:
         """The folders outside the checkout that stand in for downloads, as when someone works on XLA or LLVM."""
         options = ("override_repository", "override_module", "inject_repository")
-        paths = [value.partition("=")[2] for option in options for value in rc_syntax.values(self._flags, option)]
+        paths = [value.partition("=")[2] for option in options for value in self._plan.options.values(option)]
         folders = {self._root / os.path.expanduser(path.replace("%workspace%", ".")) for path in paths if path}
-        real = sorted(folder.resolve() for folder in folders if folder.is_dir())
-        return [folder for folder in real if self._root not in folder.parents]
+        # Bazel links to a `local_repository`, but also to downloads. Only the former is a clone that someone edits.
+        for bazel_out in output_folders(self._plan):
+            links = (path for path in bazel_out.parents[2].glob("external/*") if path.is_symlink())
+            folders.update(link for link in links if os.path.exists(link / ".git"))
+        real = sorted({folder.resolve() for folder in folders if folder.is_dir()})
+        return [folder for folder in real if not folder.is_relative_to(self._root)]
 
     def _made_from(self, sources: set[str], bazel_out: Path, moment: float) -> set[Path]:
-        """Compiles are nearly all of the work, and each lists what it read. Any other action may have read anything."""
+        """The outputs since `moment` that may depend on these sources.
+
+        Compiles are nearly all of the work, and each lists what it read. Any other action may have read anything.
+        """
 
         @functools.cache
         def is_edited(path: str) -> bool:
-            return outputs.real_place(path, self._root, bazel_out.parent) in sources
+            return outputs.resolve_input(path, self._root, bazel_out.parent) in sources
 
         written = set(outputs.written_since(bazel_out, moment))
         for path in list(filter(outputs.is_dependency_file, written)):

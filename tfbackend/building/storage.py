@@ -14,8 +14,9 @@ import psutil
 from tfbackend import console
 from tfbackend.bazel import disk_cache, server
 from tfbackend.bazel.find import PROGRAM
-from tfbackend.building.system_headers import LEDGERS_IN_DISK_CACHE
-from tfbackend.files import entries_below, is_partial, remove, remove_ours, writer_of
+from tfbackend.bazel.outputs import workspace_of
+from tfbackend.building.system_headers import LEDGER_IN_DISK_CACHE
+from tfbackend.files import entries_below, is_partial, remove, remove_ours, write_if_changed, writer_of
 from tfbackend.plan import resources
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State, managed_entries, rescue
@@ -24,6 +25,7 @@ from tfbackend.state.records import delete_records, read_records
 from tfbackend.systems import this_machine
 
 _OF_DOWNLOAD_CACHE = re.compile(r"sha\d+|blake3|[0-9a-f]{64}|gc_lock|_trash")
+_MACHINE_FILE = "tfbackend/machine"
 
 
 class Stored(NamedTuple):
@@ -33,28 +35,36 @@ class Stored(NamedTuple):
 
 
 def list_stored(settings: Settings, state: State) -> list[Stored]:
-    places = [(f"outputs of {_workspace(base) or 'an unknown checkout'}", base) for base in _output_bases(state)]
+    places = [(f"outputs of {workspace_of(base) or 'an unknown checkout'}", base) for base in _output_bases(state)]
     places += [("disk cache", folder) for folder in _disk_caches(settings, state)]
     places += [*_replaceable(state).items(), ("logs", state.builds), ("rescued wheels", state.rescued)]
     return [Stored(what, str(path), _size(path)) for what, path in places if path.exists()]
+
+
+def mark_machine(output_base: Path) -> None:
+    """Note which machine builds here, so that another does not take its local checkout for a deleted one."""
+    write_if_changed(output_base / _MACHINE_FILE, this_machine())
 
 
 def prune(settings: Settings, state: State, *, everything: bool) -> None:
     """Free what no checkout uses, or `everything` but rescued wheels, copied tools and small generated files."""
     with machine_lock(state), prebuilt_lock(state):
         is_in_use = _prune_outputs(state, everything=everything)
+        everything = everything and not is_in_use  # A running build needs the caches and the tools.
         if state.disk_cache.exists():
             disk_cache.claim(state.disk_cache, is_default=True)
         for folder in _disk_caches(settings, state):
             disk_cache.trim(folder, 0 if everything else settings.disk_cache_size << 20)
             if everything and disk_cache.is_ours(folder):
-                remove(folder / LEDGERS_IN_DISK_CACHE)
+                for ledger in list(folder.glob(LEDGER_IN_DISK_CACHE.format("*"))):
+                    with _skipping_forbidden():
+                        remove(ledger)
         for wheel in list(state.containers.glob("*/*/rescued/**/*.whl")):
             rescue(wheel, state)
             wheel.unlink()
         for path in _abandoned_files(state):
             remove(path)
-        if everything and not is_in_use:
+        if everything:
             delete_records(state, keep=0)
             for folder in _replaceable(state).values():
                 with _skipping_forbidden():
@@ -72,15 +82,13 @@ def _ours_in(folder: Path, state: State) -> list[Path]:
 
 
 def _prune_outputs(state: State, *, everything: bool) -> bool:
-    """Return whether a build is running."""
+    """Delete the output bases of deleted checkouts, or all that are idle. Return whether a build is running."""
     # The nodes of a cluster share a state folder, but not their locks, their processes or their local disks.
-    records = list(read_records(state, skip_newer=True))
-    running = {record["checkout"] for record in records if record["state"] == "running"}
-    elsewhere = {record["checkout"] for record in records if record.get("machine", this_machine()) != this_machine()}
+    running = {record["checkout"] for record in read_records(state, skip_newer=True) if record["state"] == "running"}
     is_in_use = bool(running)
     for base in _output_bases(state):
-        workspace = _workspace(base)
-        orphaned = workspace is None or not (os.path.exists(workspace) or str(workspace) in elsewhere)
+        workspace = workspace_of(base)
+        orphaned = workspace is None or not (os.path.exists(workspace) or _is_from_another_machine(base))
         if server.is_busy(base) or str(workspace) in running:
             console.warn(f"Bazel is at work in {base}, so it stays.")
             is_in_use = True
@@ -134,14 +142,13 @@ def _output_bases(state: State) -> list[Path]:
 
 
 def _is_output_base(folder: Path) -> bool:
-    return bool(_workspace(folder)) or (os.path.isdir(folder / "server") and os.path.isfile(folder / "lock"))
+    return bool(workspace_of(folder)) or (os.path.isdir(folder / "server") and os.path.isfile(folder / "lock"))
 
 
-def _workspace(output_base: Path) -> Path | None:
-    """The checkout that an output base belongs to, as Bazel has noted it."""
+def _is_from_another_machine(output_base: Path) -> bool:
     with contextlib.suppress(OSError):
-        return Path((output_base / "DO_NOT_BUILD_HERE").read_text("utf-8", "surrogateescape"))
-    return None
+        return (output_base / _MACHINE_FILE).read_bytes() != this_machine().encode()
+    return False
 
 
 def _size(folder: Path) -> int:

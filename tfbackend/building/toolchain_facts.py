@@ -42,7 +42,7 @@ def with_toolchain_examined(facts: Facts, cache: Cache) -> Facts:
         link_flags = [flag for flag in requested.values("linkopt") if _CHOOSING_A_LINKER.fullmatch(flag)]
         trial = Trial(toolchain.compiler, host.architecture, flags, link_flags, environment)
         if gaps := cache.get(("gaps", trial, found.compiling, found.linking, others), trial.gaps):
-            host = host._replace(toolchain_gaps=ToolchainGaps(**gaps))
+            host = host._replace(toolchain_gaps=ToolchainGaps(*gaps))
     return facts._replace(host=host)
 
 

@@ -8,11 +8,11 @@ import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.files import sha256, short_hash
-from tfbackend.host.model import Compiler, ToolchainHashes
+from tfbackend.host.model import Compiler, ToolchainGaps, ToolchainHashes
 from tfbackend.host.programs import in_folders
 from tfbackend.state.cache import Cache
 
@@ -44,7 +44,7 @@ ALLOW_UNDEFINED = "-Wl,--undefined-version"
 def survey(compiler: Compiler, flags: Sequence[str], environment: Mapping[str, str], cache: Cache) -> ToolchainHashes:
     """Hash the toolchain as an action with these flags and this environment finds it."""
     key = ("toolchain", compiler.path, compiler.identity, list(flags), dict(environment))
-    return ToolchainHashes(**cache.get_until_files_change(key, lambda: _Survey(compiler, flags, environment).run()))
+    return ToolchainHashes(*cache.get_until_files_change(key, _Survey(compiler, flags, environment).run))
 
 
 class _Survey:
@@ -53,8 +53,8 @@ class _Survey:
         self._environment = {**environment, "LC_ALL": "C"}
         self._path = environment["PATH"].split(os.pathsep)
 
-    def run(self) -> tuple[dict[str, Any], list[str]]:
-        """The fields of ToolchainHashes, and every file and folder in which a change could alter them."""
+    def run(self) -> tuple[ToolchainHashes, list[str]]:
+        """The hashes, and every file and folder in which a change could alter them."""
         headers, include_folders = self._headers()
         compiling = [*self._with_own_libraries(self._compiling_programs()), *headers]
         linkers = [self._ask(f"-print-prog-name={name}").stdout.strip() for name in _LINKING_PROGRAMS]
@@ -63,13 +63,13 @@ class _Survey:
         # A new file can hide an old one, and Clang takes the newest GCC that it finds beside the one it had.
         folders = [*self._path, *include_folders, *self._search_folders()]
         folders += [str(Path(path).parent.parent) for path in libraries if path.endswith("/libgcc.a")]
-        fields: dict[str, Any] = {"compiling": _hashed(compiling), "linking": _hashed(linking)}
-        fields |= {"standard_headers": headers, "include_folders": include_folders}
-        return fields, [
-            *compiling,
-            *linking,
-            *folders,
-        ]
+        hashes = ToolchainHashes(
+            compiling=_hashed(compiling),
+            linking=_hashed(linking),
+            standard_headers=headers,
+            include_folders=include_folders,
+        )
+        return hashes, [*compiling, *linking, *folders]
 
     def _ask(self, *arguments: str) -> process.Result:
         return process.capture([*self._driver, *arguments], env=self._environment, timeout=_TIMEOUT_SECONDS)
@@ -106,7 +106,7 @@ class _Survey:
 
 
 def _is_absolute_file(path: str) -> bool:
-    """The driver answers with the bare name for a file that it cannot find."""
+    """Whether the driver found the file. If not, it answers with the bare name."""
     return os.path.isabs(path) and os.path.isfile(path)
 
 
@@ -154,13 +154,13 @@ class Trial(NamedTuple):
     link_flags: Sequence[str]
     environment: Mapping[str, str]
 
-    def gaps(self) -> dict[str, Any] | None:
-        """The fields of ToolchainGaps, or None for a compiler that does not work at all."""
+    def gaps(self) -> ToolchainGaps | None:
+        """What the toolchain cannot do, or None for a compiler that does not work at all."""
         if not self._assembles(InstructionSet("", "nop")):
             return None
         sets = INSTRUCTION_SETS.get(self.architecture, {})
         lacking = [name for name, each in sets.items() if not self._assembles(each)]
-        return {"instruction_sets": lacking, "undefined_versions": self._refuses_undefined_versions()}
+        return ToolchainGaps(instruction_sets=lacking, undefined_versions=self._refuses_undefined_versions())
 
     def _succeeds(self, files: Mapping[str, str], *arguments: str) -> bool:
         return run_trial(files, [self.compiler.path, *self.compile_flags, *arguments], self.environment).ok

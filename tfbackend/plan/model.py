@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,7 +76,6 @@ class Plan(NamedTuple):
     options: EffectiveOptions
     environment: dict[str, str]  # Bazel's own.
     output_base: Path | None  # None where the user chose one.
-    disk_cache: Path | None
     jobs: int
     identity: Identity
     tag: str
@@ -87,6 +87,12 @@ class Plan(NamedTuple):
         if self.identity.name and self.identity.version:
             return f"{self.identity.name}-{self.identity.version}-{self.tag}.whl"
         return None
+
+    @property
+    def disk_cache(self) -> Path | None:
+        """The disk cache that Bazel will use. The user's own rc or flags may overrule the setting."""
+        folder = self.options.last("disk_cache")
+        return self.facts.tree.root / os.path.expanduser(folder) if folder else None
 
     @property
     def native(self) -> bool:

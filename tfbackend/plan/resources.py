@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfbackend import rc_syntax
 from tfbackend.files import short_hash
 from tfbackend.plan.model import Facts
-from tfbackend.plan.options import Option
-from tfbackend.settings.kinds import Share
+from tfbackend.plan.options import EffectiveOptions, Option, as_lines, user_options
+from tfbackend.settings.kinds import JOBS, Share
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 
@@ -39,6 +42,14 @@ def job_count(settings: Settings, cores: int, memory: int) -> int:
     return max(1, min(cores, _memory_budget(settings, memory) // each))
 
 
+def jobs_in_effect(options: EffectiveOptions, cores: int) -> int:
+    """The number of jobs that Bazel will use. The user's own rc or flags may overrule the setting."""
+    with contextlib.suppress(ValueError):  # Bazel takes a few spellings more than the setting does.
+        if jobs := JOBS.parse(options.last("jobs")):
+            return jobs.of(cores) if isinstance(jobs, Share) else int(jobs)
+    return cores
+
+
 def _memory_budget(settings: Settings, memory: int) -> int:
     wanted = settings.local_ram_resources
     if isinstance(wanted, Share):
@@ -52,16 +63,18 @@ def disk_cache(settings: Settings, state: State) -> Path | None:
     return state.disk_cache if settings.disk_cache else None
 
 
-def is_given_at_startup(facts: Facts, name: str) -> bool:
-    """Whether the user gives Bazel this startup option, in an rc file or in `startup_flags`."""
-    words = [word for line in facts.tree.rc if line.scope == "startup" for word in line.words]
-    return any(word.partition("=")[0] == f"--{name}" for word in (*words, *facts.settings.startup_flags))
+def users_startup_folder(facts: Facts, name: str) -> Path | None:
+    """The folder that the user gives Bazel as this startup option, in an rc file or in `startup_flags`."""
+    lines = facts.tree.rc_with(as_lines(user_options(facts.settings)))
+    words = [word for line in lines if line.scope == "startup" for word in line.words]
+    folder = EffectiveOptions(rc_syntax.flags(words)).last(name)
+    return facts.tree.root / os.path.expanduser(folder) if folder else None
 
 
 def output_base(facts: Facts) -> Path | None:
     """The folder for this tree's outputs, or None where the user chose a place."""
     tree = facts.tree
-    if is_given_at_startup(facts, "output_base") or is_given_at_startup(facts, "output_user_root"):
+    if users_startup_folder(facts, "output_base") or users_startup_folder(facts, "output_user_root"):
         return None
     if tree.sdist_identity:  # An sdist is unpacked somewhere new each time, so it goes by its name.
         label, key = "sdist", short_hash(f"sdist {tree.sdist_identity.name}")[:8]
@@ -76,7 +89,7 @@ def cache_options(facts: Facts) -> Iterator[Option]:
     if base := output_base(facts):
         yield Option(f"--output_base={base.as_posix()}", "state_dir", "startup")
     away_from_home = settings.state_dir or state.is_fallback or facts.host.system == "windows"
-    if away_from_home and not is_given_at_startup(facts, "output_user_root"):
+    if away_from_home and not users_startup_folder(facts, "output_user_root"):
         yield Option(f"--output_user_root={state.unpacked_bazels.as_posix()}", "state_dir", "startup")
     if facts.tree.sdist_identity:
         yield Option(f"--max_idle_secs={_SDIST_IDLE_SECONDS}", "the sdist is about to be deleted", "startup")

@@ -24,7 +24,7 @@ PATH=${PATH#*for-rules:} exec find "$@"
 
 
 def shims(facts: Facts, toolchain: Toolchain) -> list[PlannedFile]:
-    """Each has a folder to itself, since builds that need different ones share the state folder."""
+    """The scripts that stand in for programs. Each has its own folder, as different builds share the state folder."""
     compiler, generated = toolchain.compiler, facts.state.generated
     if compiler is None or facts.host.system != "linux" or ":" in str(generated):
         return []

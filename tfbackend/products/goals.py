@@ -41,7 +41,7 @@ class Destinations(NamedTuple):
 
 
 class Goal:
-    """By itself, labels whose outputs stay where Bazel puts them. Each named goal changes what it needs to."""
+    """Something to build and deliver. This base class builds Bazel labels, and leaves their outputs in place."""
 
     name: ClassVar[str] = ""
     takes_prefix: ClassVar[bool] = False

@@ -79,7 +79,7 @@ def _files(tree: Tree, state: State, destination: Path) -> dict[str, bool]:
             "The sdist leaves out .bazelrc.user, so a wheel built from it lacks those options. See `bazel_flags`."
         )
     if tracked is None:
-        return dict.fromkeys(walk_files(root, root, skipped), False)
+        return dict.fromkeys(walk_files(root, root, skipped, strict=True), False)
     files = dict.fromkeys(_written_by_init(root, skipped), False) | tracked
 
     def may_be_needed(name: str) -> bool:
@@ -97,7 +97,7 @@ def _written_by_init(root: Path, skipped: set[Path]) -> list[str]:
     names = ["pyproject.toml"]
     for folder in read_pyproject(root).get("build-system", {}).get("backend-path", []):
         if (root / folder / "tfbackend").is_dir():
-            names += walk_files(root, root / folder / "tfbackend", skipped)
+            names += walk_files(root, root / folder / "tfbackend", skipped, strict=True)
             if (root / folder / "pyproject.toml").is_file():
                 names.append(Path(folder, "pyproject.toml").as_posix())
     return names

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import console
-from tfbackend.bazel.outputs import real_place
+from tfbackend.bazel.outputs import resolve_input
 from tfbackend.building.job import Job
 from tfbackend.building.listeners import Build
 from tfbackend.building.staleness import Edits
@@ -40,7 +40,8 @@ def estimate(job: Job, targets: Sequence[str]) -> tuple[Cost, list[str]]:
     plan, history = job.plan, History(job.plan)
     analysis = analyse(job, targets)
     headers = SystemHeaders(plan, job.cache)
-    changed_headers = headers.changed()
+    headers.scan_other_builds()
+    changed_headers = sorted(headers.changed())
     edited_under = Edits(plan).stale_outputs()
     work = _FinishedWork(plan.facts, analysis, history, targets)
     stale = edited_under | headers.stale_outputs()
@@ -65,8 +66,11 @@ def estimate(job: Job, targets: Sequence[str]) -> tuple[Cost, list[str]]:
             f"Up to {len(only_cached):,} more compiles may run. They should be in the disk cache, "
             "but Bazel cannot be asked whether they are."
         )
-    if len(to_run) < len(analysis.compiles) and any(is_for_tool(each.output) for each in to_run):
-        warnings.append("More compiles may run. A code generator is rebuilt, and what it writes may change.")
+    if len(to_run) < len(analysis.compiles):
+        if any(is_for_tool(each.output) for each in to_run):
+            warnings.append("More compiles may run. A code generator is rebuilt, and what it writes may change.")
+        elif history.builds and work.changes_since(history.builds[0]).has_build_file:
+            warnings.append("More compiles may run. A build file has changed, and what its rules write may change.")
     return Cost(len(analysis.compiles), len(to_run), because, analysis.graph.declared), warnings
 
 
@@ -80,7 +84,7 @@ def objects_to_make(build: Build, history: History) -> list[Path]:
 class _Changes(NamedTuple):
     names: list[str]
     paths: set[str]  # The same files, with links resolved.
-    reach_the_graph: bool  # A build file is among them, so commands and downloads may differ too.
+    has_build_file: bool  # If so, commands and downloads may differ too.
 
 
 class _FinishedWork:
@@ -93,7 +97,7 @@ class _FinishedWork:
         self._restorable = history.restorable(targets)
         self._last = history.builds[0] if history.builds else None
         self._same_options = self._last is not None and history.has_same_options(self._last)
-        self._real_path = functools.cache(lambda path: real_place(path, self._root, analysis.execution_root))
+        self._real_path = functools.cache(lambda path: resolve_input(path, self._root, analysis.execution_root))
         self._last_changed = functools.cache(last_changed)
 
     def to_run(self) -> list[Compile]:
@@ -112,7 +116,7 @@ class _FinishedWork:
         made = output.stat().st_mtime
         touched = {path for path in self._files_read(needed) if self._last_changed(path) > made}
         if touched and self._last and made < self._last.finished:
-            return self._are_as_in(self._last, touched)
+            return self._are_unchanged_since(self._last, touched)
         return not touched
 
     def is_in_disk_cache(self, needed: Compile) -> bool:
@@ -121,7 +125,7 @@ class _FinishedWork:
             if not changes.names:
                 return True
             headers_are_known = needed.output in self._analysis.finished
-            if headers_are_known and not changes.reach_the_graph and changes.paths.isdisjoint(self._files_read(needed)):
+            if headers_are_known and not changes.has_build_file and changes.paths.isdisjoint(self._files_read(needed)):
                 return True
         return False
 
@@ -132,11 +136,11 @@ class _FinishedWork:
             self._changes[build.finished] = _Changes(names, paths, any(map(is_build_file, names)))
         return self._changes[build.finished]
 
-    def _are_as_in(self, build: PastBuild, paths: set[str]) -> bool:
+    def _are_unchanged_since(self, build: PastBuild, paths: set[str]) -> bool:
         """Whether files that have been touched still hold what they held for that build."""
         changes = self.changes_since(build)
         downloaded = (path for path in paths if not path.startswith(f"{self._root}{os.sep}"))
-        if changes.reach_the_graph and any(self._last_changed(path) > build.finished for path in downloaded):
+        if changes.has_build_file and any(self._last_changed(path) > build.finished for path in downloaded):
             return False
         return changes.paths.isdisjoint(paths)
 

@@ -23,7 +23,7 @@ from tfbackend.state.layout import State
 from tfbackend.systems import this_machine
 
 FORMAT = 1
-_SECONDS_BETWEEN_LOOKS = 5
+_SECONDS_BETWEEN_POLLS = 5
 _SHARE_THAT_MUST_BE_KNOWN = 0.8
 _SHARE_BEFORE_ESTIMATING = 0.05
 _MOST_KEPT = 60_000
@@ -38,7 +38,7 @@ class Forecast:
         self._afterwards = f"after {' '.join(targets)}"  # Names the links and the packing that follow the compiles.
         self._clock = clock
         self._started = clock()
-        self._looked = self._started
+        self._last_poll = self._started
         self._waiting = set(outputs)
         self._made: dict[Path, float] = {}  # When each appeared.
         self._earlier: dict[str, float] = {}
@@ -50,16 +50,16 @@ class Forecast:
         self._shares = {output: self._earlier.get(_name(output), average) for output in outputs} if can_tell else {}
 
     def describe(self) -> list[str]:
-        if self._clock() - self._looked >= _SECONDS_BETWEEN_LOOKS:
-            self._look()
+        if self._clock() - self._last_poll >= _SECONDS_BETWEEN_POLLS:
+            self._poll_outputs()
         parts = [f"{len(self._made):,} of {len(self._made) + len(self._waiting):,} compiles"]
         if minutes := round((self._seconds_left() or 0) / 60):
             parts.append(f"about {duration(minutes * 60).removesuffix(' 00 s')} left")
         return parts
 
-    def remember(self, *, finished: bool) -> None:
+    def save_times(self, *, finished: bool) -> None:
         """Store each compile's share of the time: from the end of the one before it to its own."""
-        self._look()
+        self._poll_outputs()
         shares, before = {}, self._started
         for output, moment in sorted(self._made.items(), key=lambda made: made[1]):
             shares[_name(output)], before = round(moment - before, 3), moment
@@ -68,8 +68,8 @@ class Forecast:
         kept = [*(item for item in self._earlier.items() if item[0] not in shares), *shares.items()]
         write_if_changed(self._path, json.dumps(dict(kept[-_MOST_KEPT:])))
 
-    def _look(self) -> None:
-        self._looked = self._clock()
+    def _poll_outputs(self) -> None:
+        self._last_poll = self._clock()
         for output in list(self._waiting):
             with contextlib.suppress(OSError):
                 status = os.stat(output)
@@ -104,7 +104,7 @@ class Forecaster(Listener):
     def on_build_end(self, *, succeeded: bool) -> None:
         forecast, self._forecast = self._forecast, None
         if forecast:
-            forecast.remember(finished=succeeded)
+            forecast.save_times(finished=succeeded)
 
     def status(self) -> list[str]:
         forecast = self._forecast

@@ -7,7 +7,7 @@ import json
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfbackend import console
 from tfbackend.bazel import disk_cache
@@ -16,7 +16,7 @@ from tfbackend.files import short_hash, write_if_changed
 from tfbackend.plan.model import Plan
 from tfbackend.progress.changes import CompileOptions, Snapshot, compile_options, take_snapshot, tracked_changes
 
-FORMAT = 1
+FORMAT = 2
 _KEPT = 20
 _COMPILED_BY_ITSELF = (".c", ".cc", ".cpp", ".cxx", ".cu")
 
@@ -27,6 +27,14 @@ class PastBuild(NamedTuple):
     sources: Snapshot
     disk_cache: str | None  # The one that got all its results.
     finished: float
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> PastBuild:
+        options, sources = CompileOptions(**fields["options"]), Snapshot(**fields["sources"])
+        return cls(**fields)._replace(options=options, sources=sources)
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"options": self.options._asdict(), "sources": self.sources._asdict()}
 
     def repeats(self, other: PastBuild) -> bool:
         same_request = (self.targets, self.options.hashes) == (other.targets, other.options.hashes)
@@ -42,11 +50,8 @@ class History:
         self._disk_cache = plan.disk_cache
         name = short_hash(plan.facts.tree.state_key)
         self._path = plan.facts.state.generated / f"history-{FORMAT}-{name}.json"
-        with contextlib.suppress(OSError, ValueError, TypeError):  # A damaged file costs only an explanation.
-            self.builds = [
-                PastBuild(targets, CompileOptions(*options), Snapshot(*sources), cache_path, finished)
-                for targets, options, sources, cache_path, finished in json.loads(self._path.read_bytes())
-            ]
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # A damaged file costs only an explanation.
+            self.builds = [PastBuild.from_json(fields) for fields in json.loads(self._path.read_bytes())]
 
     def has_same_options(self, build: PastBuild) -> bool:
         return build.options.hashes == self.options.hashes
@@ -79,7 +84,7 @@ class History:
         if self._disk_cache and self._has_cached_everything(build):
             build = build._replace(disk_cache=str(self._disk_cache))
         builds = [build, *(earlier for earlier in self.builds if not earlier.repeats(build))]
-        write_if_changed(self._path, json.dumps(builds[:_KEPT]))
+        write_if_changed(self._path, json.dumps([each.to_json() for each in builds[:_KEPT]]))
 
     def _has_cached_everything(self, build: PastBuild) -> bool:
         """Whether the disk cache has every result of a build that has just finished.

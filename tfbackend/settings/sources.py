@@ -131,7 +131,7 @@ class _Reader:
                 self._note(name, origin, f"{error}.{_echo(name, value)}")
                 continue
             if hidden := secrets_in(name, parsed):
-                secrets.register_those_in(hidden)
+                secrets.register_secrets_in(hidden)
                 self.secret_keys.append(f"`{key}` in {origin}")
             if keep:
                 self.values[name] = parsed

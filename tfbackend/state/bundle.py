@@ -35,7 +35,7 @@ class Bundle(NamedTuple):
 
     @property
     def our_packages(self) -> ManagedFiles:
-        """Earlier releases listed none, but the folder was theirs alone."""
+        """The packages that we downloaded. With no manifest, as from 0.1.0, that is every file in the folder."""
         present = [path.name for path in self.packages.glob("*") if path.is_file()]
         return ManagedFiles(self.packages, ".tfbackend-files.json", unlisted=present)
 

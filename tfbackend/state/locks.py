@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend import console
-from tfbackend.files import short_hash
+from tfbackend.files import share_like_its_folder, short_hash
 from tfbackend.state.layout import State
 from tfbackend.systems import this_machine
 
@@ -56,7 +56,7 @@ def _open(path: Path) -> int:
     path.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(OSError):  # Most often it exists already.
         path.touch(exist_ok=False)
-        path.chmod(path.parent.stat().st_mode & 0o666)  # All who share the folder need it, whatever our umask.
+        share_like_its_folder(path)
     try:
         return os.open(path, os.O_RDWR)  # NFS locks only a file that is open for writing.
     except OSError:

@@ -25,8 +25,8 @@ _GPU_WRAPPERS = "third_party/gpus/crosstool/clang/bin/*.tpl"
 _PYTHON_RULES = ("third_party/xla/third_party/py/python_repo.bzl", "third_party/py/python_repo.bzl")
 
 
-class Texts(NamedTuple):
-    """The files that say most about a tree. A missing one is empty."""
+class RootFiles(NamedTuple):
+    """The text of the top-level files from which most features are read. A missing one is empty."""
 
     workspace: str
     bazelrc: str
@@ -63,7 +63,7 @@ def read_features(
     root: Path,
     project: Project,
     recipe: Recipe | None,
-    texts: Texts,
+    texts: RootFiles,
     configs: frozenset[str],
     *,
     has_python_locks: bool,
@@ -117,7 +117,7 @@ class CudaDownloads(NamedTuple):
         return max((each for each in listed if each[: len(series)] == series), default=None)
 
 
-def read_cuda_downloads(root: Path, texts: Texts) -> CudaDownloads:
+def read_cuda_downloads(root: Path, texts: RootFiles) -> CudaDownloads:
     text = next(filter(None, (read_text(root / place / _CUDA_LIST) for place in _CUDA_LIST_PLACES)), "")
     versions = {}
     for library in ("CUDA", "CUDNN", "NCCL"):  # A tree that lets NCCL be chosen names a version in its rc.

@@ -81,19 +81,28 @@ def deleted_files(root: Path) -> set[str]:
     return {name for text in listed for name in text.split("\0") if name}
 
 
-def walk_files(root: Path, start: Path, skipped: Container[Path]) -> Iterator[str]:
-    """The files below `start` without git's help, leaving out what builds and developers leave behind."""
-    for entry in list(os.scandir(start)):
+def walk_files(root: Path, start: Path, skipped: Container[Path], *, strict: bool = False) -> Iterator[str]:
+    """The files below `start` without git's help, leaving out what builds and developers leave behind.
+
+    A folder that cannot be read, such as one that a container left as root's, is an error only if `strict`.
+    """
+    try:
+        entries = list(os.scandir(start))
+    except OSError:
+        if strict:
+            raise
+        return
+    for entry in entries:
         path = Path(entry.path)
-        if _is_left_behind(entry) or (start == root and entry.name in _NEVER_AT_THE_TOP):
+        if _is_build_artifact(entry) or (start == root and entry.name in _NEVER_AT_THE_TOP):
             continue
         if not entry.is_dir(follow_symlinks=False):
             yield path.relative_to(root).as_posix()
-        elif path not in skipped and not (path / "pyvenv.cfg").exists():
-            yield from walk_files(root, path, skipped)
+        elif path not in skipped and not os.path.exists(path / "pyvenv.cfg"):
+            yield from walk_files(root, path, skipped, strict=strict)
 
 
-def _is_left_behind(entry: os.DirEntry[str]) -> bool:
+def _is_build_artifact(entry: os.DirEntry[str]) -> bool:
     if entry.name in _NEVER or is_partial(Path(entry.path)):
         return True
     is_rc_backup = entry.name.startswith(".tf_configure.bazelrc")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tfbackend import rc_syntax, secrets
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
-from tfbackend.tree.features import CudaDownloads, Texts, TreeFeatures, read_cuda_downloads, read_features
+from tfbackend.tree.features import CudaDownloads, RootFiles, TreeFeatures, read_cuda_downloads, read_features
 from tfbackend.tree.identity import Identity, read_sdist_identity
 from tfbackend.tree.project import Project, identify
 from tfbackend.tree.rc_files import RcFiles, choose_rc_files
@@ -78,7 +78,7 @@ class Tree(NamedTuple):
         imported = rc_syntax.GENERATED in usual + named
         rc = (*usual, *named) if imported else (*usual, rc_syntax.GENERATED, *named)
         secret_flags = [flag for line in rc for flag in secret_flags_in(line)]
-        secrets.register_those_in(secret_flags)
+        secrets.register_secrets_in(secret_flags)
         return self._replace(
             rc_files=files,
             rc=rc,
@@ -106,7 +106,7 @@ def read_tree(root: Path) -> Tree:
             "Change to the root of the TensorFlow checkout.",
         )
     recipe = find_recipe(root)
-    texts = Texts(
+    texts = RootFiles(
         workspace=read_text(root / workspace_file),
         bazelrc=read_text(root / ".bazelrc"),
         configure=read_text(root / "configure.py") if recipe else "",

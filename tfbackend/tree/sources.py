@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import os
 import re
 from collections.abc import Container
 from pathlib import Path
@@ -11,7 +12,9 @@ from tfbackend.files import last_changed
 from tfbackend.tree.git import ignored_files, walk_files
 
 _BUILD_FILE = re.compile(r"(^|[/.])(BUILD|WORKSPACE|bazel|bzl|patch|tpl)$")
-_CPP_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|def|S|m|mm|proto|td|fbs|mlir|pyx|lds)$")
+_CPP_SOURCE = re.compile(
+    r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inc|inl|ipp|tcc|def|s|S|asm|m|mm|proto|td|fbs|mlir|pyx|lds)(\.in|\.cmake)?$"
+)
 _SCRIPT = re.compile(r"\.(py|pyi|sh)$")
 _OF_AN_EDITOR = re.compile(r"(^|/)[.#][^/]*$|~$")
 
@@ -27,7 +30,7 @@ def can_affect_compiles(name: str) -> bool:
 def sources_written_since(root: Path, moment: float, skipped: Container[Path]) -> list[str]:
     """The sources that git does not ignore and that have been written since then, even if only to undo an edit."""
     written = [name for name in walk_files(root, root, skipped) if last_changed(root / name) >= moment]
-    sources = [name for name in written if (root / name).exists() and _is_source(root, name)]
+    sources = [name for name in written if os.path.exists(root / name) and _is_source(root, name)]
     return sorted(set(sources) - ignored_files(root)) if sources else []
 
 
@@ -38,11 +41,17 @@ def _is_source(root: Path, name: str) -> bool:
 
 
 def _is_named_by_package(root: Path, path: Path) -> bool:
-    """Whether the nearest BUILD file names a file, by itself or by a pattern."""
+    """Whether the nearest BUILD file names a file or has a pattern for it, or a .bzl file beside it names it."""
     for package in path.parents:
-        for build_file in (root / package / "BUILD.bazel", root / package / "BUILD"):
-            if build_file.is_file():
-                texts = re.findall(r"""["']:?([^"'\s]+)["']""", build_file.read_text("utf-8", "replace"))
-                name = path.relative_to(package).as_posix()
-                return any(fnmatch.fnmatchcase(name, text.replace("**/", "*")) for text in texts)
+        folder, name = root / package, path.relative_to(package).as_posix()
+        if build_files := [each for each in (folder / "BUILD.bazel", folder / "BUILD") if each.is_file()]:
+            patterns = (text.replace("**/", "*") for text in _quoted_names(build_files[0]))
+            is_in_macro = any(name in _quoted_names(each) for each in folder.glob("*.bzl"))
+            return is_in_macro or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
     return False
+
+
+def _quoted_names(starlark_file: Path) -> list[str]:
+    """The quoted words in a file. Of a label such as `//package:name`, that is the name."""
+    words = re.findall(r"""["']([^"'\s]+)["']""", starlark_file.read_text("utf-8", "replace"))
+    return [word.rpartition(":")[2] for word in words]

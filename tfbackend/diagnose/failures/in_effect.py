@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Union
 
 from tfbackend import rc_syntax
 from tfbackend.diagnose.failures.structure import Failure
+from tfbackend.state.records import RecordFields
 from tfbackend.tree.features import NVCC_WITH_CLANG
 
 SettingValue = Union[bool, int, str, list[str]]
@@ -25,12 +26,12 @@ class InEffect(NamedTuple):
     flags: Sequence[str] = ()
 
     @classmethod
-    def of_record(cls, record: Mapping[str, Any], flags: Sequence[str] = ()) -> InEffect:
+    def of_record(cls, record: RecordFields, flags: Sequence[str] = ()) -> InEffect:
         """Read the settings from a build's record. What is damaged is skipped, and the advice is less specific."""
         settings: dict[str, Any] = {}
         with contextlib.suppress(KeyError, IndexError, TypeError, AttributeError):
             settings = {name: value for name, value in record["settings"].items() if value is not None}
-            settings["compiler"] = record["versions"]["compiler"].split()[0]
+            settings["compiler"] = (record["versions"]["compiler"] or "").split()[0]
         return cls(settings=settings | {"hermetic": record.get("compiler") == "hermetic"}, flags=flags)
 
     def with_evidence(self, logged_flags: Sequence[str], failure: Failure) -> InEffect:

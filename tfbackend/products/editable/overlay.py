@@ -52,7 +52,10 @@ class Overlay:
 
 
 def compare(wheel: Wheel, root: Path, *, built_here: bool, touched: Collection[str] = ()) -> Overlay:
-    """Sort the wheel's Python files. If it was `built_here`, the build made every difference."""
+    """Sort the wheel's Python files by whether the checkout's own can replace them.
+
+    In a wheel that was `built_here`, a file can differ from the checkout's only because the build rewrote it.
+    """
     names = [member.filename for member in wheel.members() if member.filename.endswith(".py")]
     folders = (root / folder for folder in _SOURCE_FOLDERS)
     checkout = max(folders, key=lambda folder: sum((folder / name).is_file() for name in names))
@@ -114,7 +117,7 @@ def warn_of_compiled(changed: Iterable[str]) -> None:
     if names := sorted(filter(_is_compiled_in, changed)):
         console.warn(
             f"This install cannot reflect your changes to C++, op or proto files: {console.short_list(names)}. "
-            "To compile those, install again without `prebuilt`."
+            "To compile those, run `pip install -e .` again, with no `prebuilt` setting."
         )
 
 

@@ -39,7 +39,7 @@ _PACKAGED_AS = {
 
 
 class Linkage(NamedTuple):
-    """Every key is a path in the wheel, except those of `missing`."""
+    """A wheel's binaries and the libraries that they need. Keys are paths in the wheel, except those of `missing`."""
 
     binaries: dict[str, Binary]  # Those that are to be added, too.
     symbols: dict[str, SymbolTable]
