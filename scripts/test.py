@@ -37,4 +37,5 @@ run(python, "-m", "ruff", "check")
 run(python, "-m", "ruff", "format", "--check", "--quiet")
 run(python, "-m", "mypy")
 run(python, "-m", "mypy", "--platform=win32")  # Finds POSIX-only calls on the Windows path.
-run(python, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *sys.argv[1:])
+every_marker = ("-m", "")  # Bare pytest runs only the quick tests.
+run(python, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *every_marker, *sys.argv[1:])

@@ -27,16 +27,19 @@ def capped(*arguments):
     return tools.run(sys.executable, "-m", "rig.fuzz", *arguments, cwd=PROJECT / "tests", preexec_fn=limit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parser", PARSERS)
 def test_a_damaged_file_is_read_or_refused(tmp_path, parser):
     assert int(capped(parser, tmp_path, "damaged", SEED, ROUNDS)) > 1  # The kinds of outcome.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parser", PARSERS)
 def test_a_huge_line_fits_the_caps(tmp_path, parser):
     assert int(capped(parser, tmp_path, "huge", SEED, ROUNDS)) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closing", ["2>&-", ">&-", ">&- 2>&-"])
 def test_closed_streams_stop_nothing(tree, closing):
     root = tree()
@@ -59,6 +62,7 @@ def test_a_wheel_that_python_cannot_unpack(tmp_path, cli, offset, value):
     assert "not a sound wheel" in cli("sdk", wheel, "--prefix", tmp_path / "sdk", code=1)
 
 
+@pytest.mark.compiler
 def test_an_import_that_leads_nowhere(tree, cli):
     root = tree(extra={".bazelrc.user": "try-import %workspace%/loop"})
     (root / "loop").symlink_to("loop")
@@ -67,6 +71,7 @@ def test_an_import_that_leads_nowhere(tree, cli):
     assert "holds a NUL" in cli("plan", code=1)
 
 
+@pytest.mark.compiler
 def test_a_colon_never_splits_the_actions_path(tree, cli):
     tree(extra={"a:b/gen": "#!/bin/sh"})
     assert "`:` would split it" in cli("plan", "-Ctools=./a:b/gen", code=1)

@@ -21,6 +21,7 @@ with console.live_status(lambda: "waiting"):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_terminal_that_is_closed_under_nohup_leaves_no_traceback(tmp_path):
     environment = {"TERM": "xterm", "PIP_BUILD_TRACKER": "1"}

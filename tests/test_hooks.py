@@ -160,6 +160,7 @@ def test_the_newest_python(checkout, tmp_path):
 def test_a_disk_cache_smaller_than_the_build_is_reported_and_an_sdists_outputs_stay(fresh):
     checkout = fresh()
     add_step(checkout, "head -c 3000000 /dev/zero > $@")
+    checkout.append(".bazelrc", "build --show_timestamps\n")  # How Bazel prints must not matter.
     checkout.commit()
     build = [*checkout.PYTHON, "build", "--no-isolation", "--skip-dependency-check", "--outdir", checkout.out]
     small = {"TFBUILD_DISK_CACHE_SIZE": "1MB"}

@@ -55,6 +55,7 @@ def test_a_damaged_wheel_leaves_a_good_sdk_alone(tmp_path, cli):
     assert contents(prefix) == before
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize(
     ("name", "text", "command"),
     [
@@ -121,12 +122,14 @@ def links(tmp_path, monkeypatch):
     return tmp_path / "links"
 
 
+@pytest.mark.venv
 def test_a_prebuilt_wheel_that_was_rebuilt_under_its_version_is_taken_anew(state, links):
     for text in (b"first build", b"second build"):
         make_wheel(links, {"a.py": text})
         assert text in stored_wheel("demo==1.0", Settings(), state).read_bytes()
 
 
+@pytest.mark.venv
 def test_a_stored_prebuilt_wheel_outlives_a_failed_download(state, links):
     original = make_wheel(links, {})
     stored = stored_wheel("demo>=1", Settings(), state)
@@ -137,6 +140,7 @@ def test_a_stored_prebuilt_wheel_outlives_a_failed_download(state, links):
     assert zipfile.is_zipfile(stored)
 
 
+@pytest.mark.venv
 def test_pruning_waits_for_a_prebuilt_download(tree, tmp_path):
     tree(extra={"tensorflow/ops.py": ""})
     wheel = make_wheel(tmp_path, {"tensorflow/ops.py": ""}, "tensorflow", "2.21.0")

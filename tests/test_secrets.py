@@ -50,6 +50,7 @@ def files_with_marker(top):
     return [path for path in paths if MARKER.encode() in path.read_bytes()]
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize(("name", "text", "key"), IN_FILES)
 def test_a_secret_in_a_file_reaches_no_output_no_rc_and_no_sdist(tree, tmp_path, capsys, name, text, key):
     root = tree(extra={"pyproject.toml": "", name: text})
@@ -67,6 +68,7 @@ def test_a_secret_in_a_file_reaches_no_output_no_rc_and_no_sdist(tree, tmp_path,
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.compiler
 def test_an_exported_secret_makes_bazels_own_logs_private(tree, cli, monkeypatch, tmp_path):
     tree()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", MARKER)
@@ -147,6 +149,7 @@ def test_a_login_with_no_scheme_is_a_secret_anywhere(text):
     assert "hunter2" not in without_secrets(text)
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize("login", [f"me:{MARKER}", MARKER])
 def test_a_proxy_with_a_login_and_no_scheme_reaches_no_rc(tree, monkeypatch, tmp_path, login):
     tree()
@@ -156,6 +159,7 @@ def test_a_proxy_with_a_login_and_no_scheme_reaches_no_rc(tree, monkeypatch, tmp
     assert not files_with_marker(tmp_path)
 
 
+@pytest.mark.compiler
 def test_paths_and_labels_of_our_own_stay_whole(tmp_path, monkeypatch):
     monkeypatch.chdir(make_tree(tmp_path / "jennifer/checkout", "2.21", None))
     monkeypatch.setenv("PIP_INDEX_URL", "https://jennifer@host/simple")

@@ -105,7 +105,7 @@ def test_a_damaged_note_counts_as_a_killed_build(build, damage):
 
 
 def test_an_sdist_that_is_unpacked_again_keeps_what_a_killed_build_made(tree, tmp_path):
-    identity = json.dumps({"format": 1, "name": "tensorflow", "version": "2.21.0", "variables": {}})
+    identity = json.dumps({"format": 1, "name": "tensorflow", "version": "2.21.0.dev0+selfbuilt", "variables": {}})
     build = Build(tree(extra=FILES | {".tfbackend-sdist.json": identity}), tmp_path)
     write(build.root, {"lite/types.h": "edited"})
     assert build.stale() == ["library.so", "own.o"]

@@ -179,6 +179,7 @@ def test_a_native_flag_for_bazels_own_toolchain_is_seen(tree):
         plan_for(root, environ=exported, repair="true")
 
 
+@pytest.mark.compiler
 def test_a_tool_named_by_its_path_is_each_checkouts_own(tree, cli):
     for era in ("2.15", "2.21"):
         root = tree(era, {"bin/gen": "#!/bin/sh"})
@@ -186,6 +187,7 @@ def test_a_tool_named_by_its_path_is_each_checkouts_own(tree, cli):
         assert f"--action_env=PATH={root}/bin:" in (root / ".tf_configure.bazelrc").read_text()
 
 
+@pytest.mark.compiler
 def test_naming_a_tool_once_leaves_no_trace_in_later_keys(tree, cli, tmp_path, monkeypatch):
     rc = tree() / ".tf_configure.bazelrc"
     write(tmp_path, {"mine/bash": "#!/bin/sh"})

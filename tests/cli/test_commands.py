@@ -8,6 +8,7 @@ import tfbackend
 from rig import tools, write
 
 
+@pytest.mark.compiler
 def test_plan_changes_nothing_and_needs_no_bazel(tree, cli, tmp_path, monkeypatch):
     tree()
     monkeypatch.setenv("CC_OPT_FLAGS", "-mavx2")
@@ -19,6 +20,7 @@ def test_plan_changes_nothing_and_needs_no_bazel(tree, cli, tmp_path, monkeypatc
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.compiler
 def test_configure_rewrites_the_rc_only_when_it_changes(tree, cli):
     rc = tree() / ".tf_configure.bazelrc"
     cli("configure", "-Cjobs=1", "-Clocal_ram_resources=1GB")
@@ -52,6 +54,7 @@ def test_help_and_version(cli):
     assert cli("--version") == f"tfbackend {tfbackend.__version__}\n"
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -83,6 +86,7 @@ def test_a_command_imports_no_other():
     assert [name for name in modules if name.startswith(("tfbackend.cli.build", "tfbackend.plan"))] == []
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize("command", ["doctor", "build"])
 def test_a_patchelf_too_old_for_repair_is_refused_before_the_build(tree, cli, tmp_path, monkeypatch, command):
     tree()
@@ -100,12 +104,14 @@ def test_status_works_while_other_settings_are_wrong(tree, cli):
     assert "`state_dir`" in cli("status", "-Cstate_dri=x", code=1)
 
 
+@pytest.mark.compiler
 def test_a_config_that_is_like_none_gets_no_wild_guess(tree, cli):
     tree()
     assert "nearest" not in cli("plan", "-Cconfigs=nogcp", code=1)
     assert "nearest valid name is `monolithic`" in cli("plan", "-Cconfigs=monolitic", code=1)
 
 
+@pytest.mark.compiler
 def test_several_goals_are_one_command(tree, cli):
     tree()
     plan = json.loads(cli("plan", "--json", "//a:b", "wheel", "libtensorflow", "@c//:d"))

@@ -206,6 +206,7 @@ def test_every_cure_names_real_settings_with_values_that_they_take(tmp_path):
         assert load_settings(tmp_path, {}, {}).shown().keys() == cure.set.keys()
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize(
     ("compiler", "flags", "source"),
     [

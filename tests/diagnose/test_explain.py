@@ -127,6 +127,7 @@ def test_real_compilers_failures(tmp_path, compiler, flags, source, kind):
     assert explain_text(output).causes[0].kind == kind
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_log():
     def peak(megabytes):
         log = io.StringIO(("y" * 1023 + "\n") * 1024 * megabytes + DISK_FULL)

@@ -75,6 +75,7 @@ def test_text_is_read_whatever_it_resembles(tmp_path, cli, name, start):
     assert "Cause (disk-full)" in cli("explain", tmp_path / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "ok", "expected"),
     [

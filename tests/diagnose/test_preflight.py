@@ -38,6 +38,7 @@ def doctor(cli):
     return run
 
 
+@pytest.mark.compiler
 def test_the_real_compiler_is_tried_with_the_chosen_flags(tree, doctor):
     tree()
     assert doctor("compiler=gcc", code=0)["linker"].startswith("ok")
@@ -47,6 +48,7 @@ def test_the_real_compiler_is_tried_with_the_chosen_flags(tree, doctor):
     )
 
 
+@pytest.mark.compiler
 def test_a_missing_linker_blocks_unless_its_check_is_skipped(tree, doctor):
     tree()
     broken = ("compiler=gcc", "bazel_flags=--linkopt=-fuse-ld=absent")
@@ -54,6 +56,7 @@ def test_a_missing_linker_blocks_unless_its_check_is_skipped(tree, doctor):
     assert "linker" not in doctor(*broken, "skip_checks=linker", code=0)
 
 
+@pytest.mark.compiler
 def test_a_mistyped_check_is_named(tree, cli):
     tree()
     assert "nearest valid name is `memory`" in cli("doctor", "-Cskip_checks=memroy", code=1)
@@ -101,6 +104,7 @@ def test_cuda_is_checked_against_the_tables(tree, given, expected):
     assert expected in found("cuda", plan_for(tree(), LINUX._replace(compilers=(gcc(14),)), cuda="true", **given))
 
 
+@pytest.mark.compiler
 def test_capabilities_are_tried_on_a_real_clang(tree, doctor):
     tree()
     common = (
@@ -139,12 +143,14 @@ def test_windows(tree):
         assert expected in report
 
 
+@pytest.mark.compiler
 def test_a_wrapper_that_takes_c_for_cpp_blocks(tree, tmp_path, doctor):
     tree()
     write(tmp_path, {"mpicxx": '#!/bin/sh\nexec g++ "$@"\n'})
     assert "compiles C files as C++" in doctor(f"compiler={tmp_path}/mpicxx")["compiler"]
 
 
+@pytest.mark.compiler
 def test_flags_of_two_words_are_tried_whole(tree, doctor):
     tree()
     flags = "opt_flags=--param max-unroll-times=2 --param max-peel-times=2 -isystem external/x -O2"
@@ -187,6 +193,7 @@ def test_clang_is_tried_on_the_local_toolkits_own_headers(tree, tmp_path):
     assert f"{toolkit}/include/cuda.h" in found("cuda", plan_for(tree("2.15"), host, cuda="true"))
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize("option", ["copt", "cxxopt", "conlyopt", "host_copt", "linkopt"])
 def test_a_bad_flag_in_any_rc_blocks(tree, cli, option):
     tree(extra={".bazelrc.user": f"build --{option}=-mno-such-unit\n"})
@@ -201,6 +208,7 @@ def test_flags_for_the_hermetic_compiler_are_tried_on_an_installed_one(tree, cli
     assert "warning: clang 16" in found("compiler", plan_for(root, LINUX._replace(compilers=(older,))))
 
 
+@pytest.mark.compiler
 def test_a_wrapper_gets_its_variables_and_is_told_which_it_lacks(tree, tmp_path, cli, monkeypatch):
     root = tree()
     write(tmp_path, {"cc": '#!/bin/sh\n: "${SITE_ROOT:?}"\nexec "${SITE_CC:?}" "$@"\n'})
@@ -216,12 +224,14 @@ def test_a_wrapper_gets_its_variables_and_is_told_which_it_lacks(tree, tmp_path,
     cli("doctor", "-Cenv=SITE_*")
 
 
+@pytest.mark.compiler
 def test_a_compiler_that_an_rc_names_is_the_one_that_is_checked(tree, cli):
     tree("2.15", {".bazelrc.user": "build --repo_env=CC=/absent/gcc\n"})
     assert "from CC in an rc file or a config is '/absent/gcc'" in cli("doctor", code=1)
     assert "a later option sets CC to /absent/gcc" in found("compiler", plan_for(tree("2.15"), compiler="gcc"))
 
 
+@pytest.mark.compiler
 def test_another_version_of_a_named_compiler_is_announced(tree):
     plan = plan_for(tree(), LINUX._replace(compilers=(gcc(14), gcc(12))), cuda="true", compiler="gcc")
     assert "does not suit this CUDA, so gcc 12" in found("compiler", plan)
@@ -242,6 +252,7 @@ def test_names_that_the_tree_lacks(tree):
     assert "The valid names are curl, zlib" in found("names", plan_for(root, system_libs="notalib"))
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize("target", [f"//{PACKAGE}:build_pip_package", f"//{PACKAGE}:whel", "//absent:wheel"])
 def test_a_target_that_the_tree_lacks(tree, cli, target):
     tree()
@@ -296,6 +307,7 @@ def test_rocm_is_checked_where_the_tree_looks(tree, tmp_path):
     assert "error" not in found("rocm", plan)
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize("compiler", ["gcc", "hermetic"])
 def test_headers_that_would_hide_the_trees_own(tree, tmp_path, cli, compiler):
     tree()

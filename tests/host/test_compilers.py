@@ -1,7 +1,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from rig import write
+
+pytestmark = pytest.mark.compiler
 
 
 def test_a_ccache_link_gives_way_to_the_compiler_behind_it(tree, tmp_path, monkeypatch, cli):

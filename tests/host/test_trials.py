@@ -4,6 +4,8 @@ import pytest
 
 from rig import tools, write
 
+pytestmark = pytest.mark.compiler
+
 OLD_ASSEMBLER = """#!/bin/sh
 for word in "$@"; do
   case "$word" in *.s) ! grep -q '{vex}\\|vaddph' "$word" || { echo 'Error: no such instruction' >&2; exit 1; };; esac

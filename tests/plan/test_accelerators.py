@@ -102,6 +102,7 @@ def test_older_trees_build_rocm_with_gcc(tree):
     assert plan_for(tree("2.15"), rocm="true").toolchain.compiler == gcc(12)
 
 
+@pytest.mark.compiler
 def test_a_wrapper_that_runs_python_finds_one(tree, cli):
     root = tree("2.15", {"third_party/gpus/crosstool/clang/bin/nvcc.tpl": "#!/usr/bin/env python\n"})
     cli("configure", "-Ccuda=true", "-Ccompiler=gcc")

@@ -78,6 +78,7 @@ def test_what_cannot_be_passed_is_refused(tree, given, message):
     assert "marker-123" not in str(refused.value)
 
 
+@pytest.mark.compiler
 def test_a_value_that_is_not_ascii_is_written_as_its_utf_8(tree, cli):
     root = tree()
     cli("configure", "-Cenv=A=é")

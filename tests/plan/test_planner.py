@@ -216,6 +216,7 @@ def test_upbs_offsetof_is_allowed_under_the_name_that_the_compiler_knows(tree, c
     assert re.findall(r"--copt=-Wno-(\S+-extensions)", text) == silenced
 
 
+@pytest.mark.compiler
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="These instruction sets are x86's.")
 @pytest.mark.parametrize(("name", "described"), [("gcc", gcc), ("clang-16", clang)])
 def test_xnnpack_loses_just_the_instruction_sets_that_a_real_compiler_refuses(tree, name, described):

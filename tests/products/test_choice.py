@@ -14,6 +14,8 @@ from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.venvs import python_with_pip
 
+pytestmark = pytest.mark.venv
+
 NIGHTLIES = [("tf_nightly", "2.21.0.dev20250308"), ("tf_nightly_cpu", "2.21.0.dev20250312")]
 NIGHTLIES += [
     ("tf_nightly", "2.21.0.dev20250312"),

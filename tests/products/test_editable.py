@@ -102,6 +102,7 @@ ops.Graph
 """
 
 
+@pytest.mark.venv
 @pytest.mark.parametrize("in_checkout", [False, True])
 def test_editors_find_both_halves(root, tmp_path, in_checkout):
     python = install(tmp_path)
@@ -117,6 +118,7 @@ def test_editors_find_both_halves(root, tmp_path, in_checkout):
     assert f"file://{root}/tensorflow/python/ops/math_ops.py" in said
 
 
+@pytest.mark.venv
 def test_coverage_reports_the_checkouts_paths(root, tmp_path):
     install(tmp_path)
     (site,) = tmp_path.glob("venv/lib/*/site-packages")

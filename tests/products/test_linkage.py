@@ -8,6 +8,8 @@ from tfbackend.host.elf import SystemLibraries
 from tfbackend.products.wheel.libraries.linkage import trace
 from tfbackend.products.wheelfile import open_wheel
 
+pytestmark = pytest.mark.compiler
+
 
 def library(path, *flags):
     path.parent.mkdir(parents=True, exist_ok=True)

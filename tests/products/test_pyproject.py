@@ -56,6 +56,7 @@ def test_an_existing_file_loses_nothing_and_a_second_run_changes_nothing(tree, c
     assert (root / "pyproject.toml").read_bytes() == once
 
 
+@pytest.mark.compiler
 @pytest.mark.parametrize(
     "text",
     [
@@ -128,6 +129,7 @@ def test_an_upgrade_adds_its_cache_keys_with_no_blank_line(tree, cli):
     assert ",\n]" in (root / "pyproject.toml").read_text()
 
 
+@pytest.mark.compiler
 def test_configures_answers_are_imported_and_kept(tree, cli):
     root = tree(extra={".tf_configure.bazelrc": CONFIGURED})
     assert "tfbackend init" in cli("configure", code=1)
@@ -195,6 +197,7 @@ try-import %workspace%/site.bazelrc
 """
 
 
+@pytest.mark.compiler
 def test_lines_that_no_setting_can_hold_move_to_the_users_rc(tree, cli):
     root = tree(extra={".tf_configure.bazelrc": OWN_LINES, ".bazelrc.user": "build --keep_going\n"})
     assert cli("init").count("Moved to .bazelrc.user") == 4

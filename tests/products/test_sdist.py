@@ -70,6 +70,7 @@ def test_a_vendored_copy_is_packed_whole_before_it_is_committed(root, tmp_path, 
     assert vendored_files(unpacked) == vendored_files(root)
 
 
+@pytest.mark.compiler
 def test_name_and_version_are_frozen(root, tmp_path, monkeypatch, cli):
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
     name = tfbackend.build_sdist(str(tmp_path), {"wheel_type": "nightly", "wheel_name": "tf-nightly"})
@@ -80,6 +81,7 @@ def test_name_and_version_are_frozen(root, tmp_path, monkeypatch, cli):
     assert "cannot change" in cli("plan", "-Cwheel_name=other", code=1)
 
 
+@pytest.mark.compiler
 def test_format_1_stays_readable(tree, cli):
     stored = """{"format": 1, "name": "mine", "version": "2.21.0",
                  "variables": {"WHEEL_NAME": "mine", "ML_WHEEL_TYPE": "release"}}"""
@@ -119,6 +121,7 @@ def test_a_file_that_shrinks_while_it_is_read_leaves_no_sdist(root, tmp_path, mo
     assert list((tmp_path / "out").iterdir()) == []
 
 
+@pytest.mark.compiler
 def test_a_relative_state_folder_does_not_land_in_the_frontends_copy(root, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(unpack(tmp_path / tfbackend.build_sdist(str(tmp_path)), tmp_path / "unpacked"))
     monkeypatch.setenv("PWD", str(root))

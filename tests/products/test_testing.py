@@ -15,6 +15,8 @@ from tfbackend.products.editable.overlay import uncommitted_digests
 from tfbackend.products.testing.session import Install
 from tfbackend.tree.git import head_commit
 
+pytestmark = pytest.mark.venv
+
 OPS = "tensorflow/python/ops"
 PASSING = """import os, subprocess, sys, unittest
 from tensorflow.python.ops import math_ops, only_for_tests

@@ -31,6 +31,7 @@ def test_the_plan_reads_the_files_that_bazel_will(root, flags, read):
     assert ("--nohome_rc" in plan.rc.startup) == ("home" not in read)
 
 
+@pytest.mark.compiler
 def test_they_go_on_the_command_line_and_others_into_the_rc(root, cli):
     plan = json.loads(cli("plan", "--json", "-Cstartup_flags=--nohome_rc --host_jvm_args=-Xmx1g --nosystem_rc"))
     assert plan["command"][:4] == ["bazel", "--nosystem_rc", "--nohome_rc", "build"]
