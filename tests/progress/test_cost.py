@@ -108,7 +108,9 @@ def test_an_edit_to_a_rule_that_may_write_a_header_draws_a_warning(counted):
     counted.build()
     assert "may run" not in counted.tfbackend("plan", "--cost")
     counted.append("minitf/BUILD", "# Edited.\n")
-    assert "A build file has changed" in counted.tfbackend("plan", "--cost")
+    said = counted.tfbackend("plan", "--cost")
+    counted.git("checkout", "--", "minitf/BUILD")  # The next test shares this checkout.
+    assert "A build file has changed" in said
 
 
 def test_an_option_from_an_rc_is_named_and_a_prune_costs_everything(counted):

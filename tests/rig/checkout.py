@@ -154,7 +154,7 @@ class Checkout:
 
 def executed(output):
     """How many actions really ran, by Bazel's own count."""
-    summary = re.findall(r"^INFO: \d+ process(?:es)?(.*)", output, re.MULTILINE)[-1]
+    summary = re.findall(r"INFO: \d+ process(?:es)?(.*)", output)[-1]
     counts = re.findall(r"(\d+) ([a-z -]+)", summary)
     return sum(int(count) for count, how in counts if how != "internal" and not how.endswith("cache hit"))
 
