@@ -32,6 +32,9 @@ if missing and shutil.which("apt-get") and os.geteuid() == 0:
 elif missing:
     print(f"Tests that need these Debian packages will be skipped, or fail if CI is set: {' '.join(missing)}")
 
+# Container images often set it, and each of the processes that the tests start would then compile what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 python = environment("test", "--editable", ".[dev]")
 run(python, "-m", "ruff", "check")
 run(python, "-m", "ruff", "format", "--check", "--quiet")
