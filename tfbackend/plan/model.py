@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,8 +90,7 @@ class Plan(NamedTuple):
     @property
     def disk_cache(self) -> Path | None:
         """The disk cache that Bazel will use. The user's own rc or flags may overrule the setting."""
-        folder = self.options.last("disk_cache")
-        return self.facts.tree.root / os.path.expanduser(folder) if folder else None
+        return self.options.folder("disk_cache", self.facts.tree.root)
 
     @property
     def native(self) -> bool:

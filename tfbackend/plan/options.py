@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from tfbackend import rc_syntax
@@ -97,6 +98,11 @@ class EffectiveOptions:
         """The value of an option whose last mention wins, or an empty text if it is not given."""
         values = self.values(name)
         return values[-1] if values else ""
+
+    def folder(self, name: str, workspace: Path) -> Path | None:
+        """The folder that an option names, unless it is not given or is empty."""
+        value = self.last(name)
+        return workspace / os.path.expanduser(value) if value else None
 
     def has_config(self, name: str) -> bool:
         return f"--config={name}" in self.flags

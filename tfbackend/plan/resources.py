@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -67,8 +66,7 @@ def users_startup_folder(facts: Facts, name: str) -> Path | None:
     """The folder that the user gives Bazel as this startup option, in an rc file or in `startup_flags`."""
     lines = facts.tree.rc_with(as_lines(user_options(facts.settings)))
     words = [word for line in lines if line.scope == "startup" for word in line.words]
-    folder = EffectiveOptions(rc_syntax.flags(words)).last(name)
-    return facts.tree.root / os.path.expanduser(folder) if folder else None
+    return EffectiveOptions(rc_syntax.flags(words)).folder(name, facts.tree.root)
 
 
 def output_base(facts: Facts) -> Path | None:

@@ -46,8 +46,9 @@ def _is_named_by_package(root: Path, path: Path) -> bool:
         folder, name = root / package, path.relative_to(package).as_posix()
         if build_files := [each for each in (folder / "BUILD.bazel", folder / "BUILD") if each.is_file()]:
             patterns = (text.replace("**/", "*") for text in _quoted_names(build_files[0]))
-            is_in_macro = any(name in _quoted_names(each) for each in folder.glob("*.bzl"))
-            return is_in_macro or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+            if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
+                return True
+            return any(name in _quoted_names(each) for each in folder.glob("*.bzl"))
     return False
 
 
