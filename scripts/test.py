@@ -22,6 +22,7 @@ PROGRAMS = {
     "podman": "podman",
     "runc": "runc",
     "tmux": "tmux",
+    "unshare": "util-linux",
 }
 
 missing = [package for program, package in PROGRAMS.items() if not shutil.which(program)]

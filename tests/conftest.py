@@ -6,6 +6,7 @@ import pytest
 from rig.checkout import Checkout
 from rig.trees import make_tree
 from tfbackend.cli import main
+from tfbackend.diagnose import check_network
 from tfbackend.files import remove
 from tfbackend.settings.configure import ALL_VARIABLES
 
@@ -28,6 +29,7 @@ def clean_environment(request, tmp_path, monkeypatch):
     for name in list(os.environ):
         if name in ALL_VARIABLES or name.startswith(("TFBUILD_", "HERMETIC_")) or name == "SOURCE_DATE_EPOCH":
             monkeypatch.delenv(name)
+    monkeypatch.setattr(check_network, "SOURCES", ("http://127.0.0.1:9/",))  # Tests reach only loopback.
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("TFBUILD_STATE_DIR", str(tmp_path / "state"))
 

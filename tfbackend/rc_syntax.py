@@ -158,6 +158,18 @@ def values(expanded: Iterable[str], name: str) -> list[str]:
     return [flag.partition("=")[2] for flag in expanded if flag.startswith(f"--{name}=")]
 
 
+def is_on(expanded: Iterable[str], name: str, *, default: bool) -> bool:
+    """The final value of a boolean option, in any of its spellings."""
+    on = default
+    for flag in expanded:
+        given, _, value = flag.partition("=")
+        if given == f"--no{name}":
+            on = False
+        elif given == f"--{name}":
+            on = value.lower() not in ("0", "false", "no")
+    return on
+
+
 def variables(expanded: Sequence[str]) -> dict[str, str]:
     """The variables that repository rules see. `--repo_env` beats `--action_env` wherever each stands."""
     pairs = (value.partition("=") for value in values(expanded, "action_env") + values(expanded, "repo_env"))

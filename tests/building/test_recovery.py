@@ -66,3 +66,8 @@ def test_any_kind_of_failure_can_be_transient(tree, monkeypatch):
 
 def test_a_remote_service_that_fails_is_dropped_once(retries):
     assert retries(34, Outcome(), remote_cache="http://cache.invalid") == ["--remote_cache= --remote_executor="]
+
+
+def test_a_download_with_the_wrong_checksum_is_tried_again(retries):
+    error = f"java.io.IOException: Error downloading [{ORIGIN}] to /a.zip: Checksum was 9f86d081 but wanted 60303ae2"
+    assert len(retries(1, Outcome(errors=[error]))) == 3

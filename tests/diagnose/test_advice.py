@@ -1,6 +1,7 @@
 """What `explain` reads of a failure's structure, and the advice that it gives a particular build."""
 
 import json
+import re
 import shlex
 import string
 
@@ -196,7 +197,7 @@ def test_a_defect_is_called_one():
 
 
 def test_every_cure_names_real_settings_with_values_that_they_take(tmp_path):
-    blanks = dict.fromkeys(("repository", "name", "header", "fewer_jobs", "option"), "2") | {
+    blanks = dict.fromkeys(("repository", "name", "header", "fewer_jobs", "option", "dialect"), "2") | {
         "xnnpack_flags": "--define=a=b"
     }
     for cure in (cure for signature in signatures() for cure in signature.cures):
@@ -229,3 +230,31 @@ def test_the_printed_flag_cures_a_real_compiler(tmp_path, compiler, flags, sourc
     (line,) = explain_text(output).causes[0].settings
     cure = parse_toml(line)["bazel_flags"][0].partition("=")[2]
     tools.run(tools.program(compiler), cure, *command, cwd=tmp_path)  # Bazel puts it before a rule's own flags.
+
+
+@pytest.mark.parametrize(
+    ("repository", "whose"),
+    [
+        ("protobuf+", "protobuf, a dependency"),
+        ("xla++third_party_ext+ducc", "ducc, a dependency"),
+        ("xla+", "the checkout's own"),
+        ("rules_ml_toolchain++cuda_configure_ext+local_config_cuda", "what is installed on this machine"),
+    ],
+)
+def test_a_repository_is_known_by_its_bzlmod_name(repository, whose):
+    log = f"ERROR: {BASE}/{repository}/BUILD:1:1: Compiling a.cc failed: (Exit 1)\n"
+    log += f"external/{repository}/a.cc:1:1: error: no"
+    assert f"Whose code: {whose}" in "\n".join(explain_text(log).failure.describe())
+
+
+def test_a_cure_for_one_dependency_matches_its_files_under_bzlmod():
+    source = "external/rules++extension+upb/a.c"
+    log = failed("Compiling a.c", "clang", "@@rules++extension+upb//:a", f"{source}:1:1: error: no [-Werror,-Wvla]")
+    flag = parse_toml(explain_text(log).causes[0].settings[0])["bazel_flags"][0]
+    assert re.match(flag.removeprefix("--per_file_copt=").partition("@")[0], source)
+
+
+@pytest.mark.parametrize(("flags", "dialect"), [([], "17"), (["--cxxopt=-std=c++20", "--cxxopt=-std=c++14"], "20")])
+def test_the_cure_for_an_old_dialect_is_the_trees_own(flags, dialect):
+    log = 'a.h:1:1: error: #error "C++ versions less than C++17 are not supported."'
+    assert f"--host_cxxopt=-std=c++{dialect}" in explain_text(log, InEffect(flags=flags)).causes[0].settings[0]

@@ -6,27 +6,17 @@ import time
 import pytest
 
 from rig import tools, write
-from rig.hosts import LINUX, WINDOWS, gcc, plan_for
-from rig.trees import PACKAGE
-from tfbackend.diagnose import check_compiler, preflight
+from rig.hosts import LINUX, WINDOWS, found, gcc, plan_for
+from rig.trees import FULL_SIZE, PACKAGE
+from tfbackend.diagnose import check_compiler
 from tfbackend.diagnose.check_toolkits import check_cuda_files
-from tfbackend.diagnose.findings import CheckContext
 from tfbackend.host.model import CudaToolkit, Python, Windows
-from tfbackend.state.cache import Cache
 from tfbackend.state.records import recording
 
 CUDA_HEADERS = [
     f"include/{name}.h" for name in ("cuda", "cublas_api", "cufft", "curand", "cusolverDn", "cusparse", "cupti")
 ]
 CUDA_HEADERS += ["nvvm/libdevice/libdevice.10.bc"]
-FULL_SIZE = {"tensorflow/core/kernels/BUILD": ""}
-
-
-def found(check, plan):
-    return "\n".join(
-        f"{each.level}: {each.message} {each.fix}"
-        for each in preflight.CHECKS[check](CheckContext(plan, None, Cache()))
-    )
 
 
 @pytest.fixture
@@ -338,3 +328,35 @@ def test_a_new_default_compiler_is_announced_until_a_build_with_it_has_finished(
     assert warnings_after(earlier) == [f'To keep the finished work, set compiler = "{earlier.path}".']
     assert warnings_after(plan.toolchain) == []
     assert warnings_after(earlier, compiler="gcc") == []
+
+
+def test_a_processor_with_no_bazel_or_no_hermetic_python_blocks(tree):
+    root = tree(extra=FULL_SIZE | {"third_party/py/python_init_rules.bzl": 'strip_prefix = "rules_python-0.39.0"'})
+    riscv, mainframe = LINUX._replace(architecture="riscv64"), LINUX._replace(architecture="s390x")
+    assert "Bazel has no release for s390x" in found("bazel", plan_for(root, mainframe))
+    assert found("python", plan_for(root, mainframe)).startswith("ok")
+    assert "error: This tree downloads its own Python, and has none for riscv64" in found(
+        "python", plan_for(root, riscv)
+    )
+    own = {"HERMETIC_PYTHON_URL": "file:///python.tar"}
+    assert found("python", plan_for(root, riscv, environ=own)).startswith("ok")
+
+
+def test_an_rc_that_names_another_python_blocks(tree):
+    root = tree(extra={".bazelrc.user": "build --repo_env=HERMETIC_PYTHON_VERSION=3.12\n"})
+    assert "has the tree build for Python 3.12, and not for 3.11" in found("python", plan_for(root))
+
+
+def test_a_shells_variable_in_a_flag_draws_a_warning(tree):
+    assert "has $HOME, which no shell" in found("names", plan_for(tree(), bazel_flags="--copt=-I$HOME/include"))
+    assert not found("names", plan_for(tree(), bazel_flags="--linkopt=-Wl,-rpath=$ORIGIN/lib"))
+
+
+@pytest.mark.compiler
+def test_a_system_library_that_is_not_there_blocks_until_flags_lead_to_it(tree, tmp_path, cli):
+    tree(extra={"third_party/systemlibs/syslibs_configure.bzl": 'VALID_LIBS = [\n    "nsync",\n]\n'})
+    doctor = ("doctor", "-Ccompiler=gcc", "-Csystem_libs=nsync")
+    assert "would not find nsync.h or libnsync_cpp" in cli(*doctor, code=1)
+    site = write(tmp_path / "site", {"nsync.h": "", "libnsync_cpp.a": "!<arch>\n"})
+    assert "would not find libnsync_cpp." in cli(*doctor, f"-Cenv=CPPFLAGS=-I{site}", code=1)
+    cli(*doctor, f"-Cenv=CPPFLAGS=-I{site} LDFLAGS=-L{site}")

@@ -28,9 +28,10 @@ def test_cgroup_limits(tmp_path, membership, files):
 
 
 def test_gpus_are_read_from_nvidia_smi(tmp_path, monkeypatch):
-    write(tmp_path, {"nvidia-smi": "#!/bin/sh\nprintf '12.0\\n8.6\\r\\n8.6\\n[N/A]\\n'"})
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert hardware.nvidia_capabilities() == (86, 120)
+    said = "12.0, 570.86.10, RTX 5090\n8.6, 570.86.10, A10\r\n8.6, 570.86.10, A10\n[N/A], 570.86.10, Old\n"
+    write(tmp_path, {"nvidia-smi": "#!/bin/sh\ncat $0.txt", "nvidia-smi.txt": said})
+    monkeypatch.setenv("PATH", f"{tmp_path}:/bin")
+    assert hardware.nvidia_gpus() == ((86, 120), ("RTX 5090", "A10"), (570, 86, 10), "")
 
 
 def test_the_toolkit_is_found_behind_a_script(tmp_path, monkeypatch):

@@ -152,10 +152,36 @@ def test_a_local_toolkit_sets_the_version_that_the_wheel_requires(tree, toolkit,
     assert versions(plan_for(tree(), host, cuda="true", cuda_path="/cuda"))[0] == version
 
 
-@pytest.mark.parametrize("era", ["2.21", "master"])
-def test_a_named_compiler_gets_the_cuda_toolchain_once(tree, era):
-    toolchains = rc_syntax.values(plan_for(tree(era), cuda="true", compiler="clang").options.flags, "crosstool_top")
-    assert toolchains == ["@local_config_cuda//crosstool:toolchain"]
+@pytest.mark.parametrize(
+    ("era", "bazel", "flag"),
+    [
+        ("2.21", "7.4.1", "--crosstool_top=@local_config_cuda//crosstool:toolchain"),
+        ("master", "7.7.1", "--crosstool_top=@local_config_cuda//crosstool:toolchain"),
+        ("master", "8.7.0", "--extra_toolchains=@local_config_cuda//crosstool:toolchain-linux-x86_64"),
+    ],
+)
+def test_a_named_compiler_gets_the_cuda_toolchain_once(tree, era, bazel, flag):
+    plan = plan_for(tree(era), bazel_version=bazel, cuda="true", compiler="clang")
+    assert [each for each in plan.options.flags if "crosstool" in each] == [flag]
+
+
+@pytest.mark.parametrize(
+    ("abseil", "version", "gpu_compiler", "flags"),
+    [
+        ("20250127.1", 19, "nvcc", ["-D_Nullable=", "-D_Nonnull=", "-fclang-abi-compat=17"]),
+        ("20250127.1", 18, "nvcc", ["-fclang-abi-compat=17"]),
+        ("20250127.1", 17, "nvcc", []),
+        ("20250512.1", 19, "nvcc", ["-D_Nullable=", "-D_Nonnull="]),
+        ("20250512.1", 18, "nvcc", []),
+        ("20250127.1", 19, "clang", []),
+    ],
+)
+def test_nvcc_and_clang_are_made_to_agree_only_where_they_would_not(tree, abseil, version, gpu_compiler, flags):
+    root = tree(extra={"third_party/absl/workspace.bzl": f'ABSL_COMMIT = "0123"  # LTS {abseil}\n'})
+    host = LINUX._replace(compilers=(clang(version),))
+    plan = plan_for(root, host, cuda="true", compiler="clang", cuda_compiler=gpu_compiler)
+    for option in ("copt", "host_copt"):
+        assert [each for each in plan.options.values(option) if each.startswith(("-D_N", "-fclang"))] == flags
 
 
 def test_capabilities_and_tmpdir_stay_out_of_the_cpu_compiles_keys(tree):

@@ -38,3 +38,10 @@ def test_the_tag_follows_the_cpu(tree, host, cpu, platform):
 def test_native_means_nothing_for_another_architecture(tree):
     with pytest.raises(BackendError, match="means this machine's CPU"):
         plan_for(tree(), opt="true", bazel_flags=f"--cpu=aarch64 {CUSTOM}")
+
+
+def test_bazel_8_would_ignore_it_and_is_given_a_toolchain_or_refused(tree):
+    with pytest.raises(BackendError, match="would ignore that flag"):
+        plan_for(tree("master"), bazel_flags=CUSTOM)
+    plan = plan_for(tree("master"), bazel_flags=f"{CUSTOM} --extra_toolchains=//t:all")
+    assert str(plan.toolchain) == "that of the crosstool //t:all"

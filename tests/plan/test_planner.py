@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from rig import append, tools, write
+from rig import append, replace, tools, write
 from rig.hosts import LINUX, MACOS, WINDOWS, clang, gcc, plan_for, variables, written
 from rig.trees import ERAS
 from tfbackend import rc_syntax
@@ -49,6 +49,21 @@ def test_the_tree_says_how_it_builds(tree, era, target, bazel, wheel):
 )
 def test_names_and_versions(tree, given, stem):
     assert plan_for(tree(), **given).wheel.startswith(f"{stem}-cp311")
+
+
+@pytest.mark.parametrize(
+    ("given", "version"),
+    [
+        ({"wheel_type": "release"}, "2.23.0"),
+        ({"wheel_type": "release", "version_suffix": "-rc2"}, "2.23.0rc2"),
+        ({"build_date": "20240102"}, "2.23.0.dev20240102"),
+        ({"git_hash": "abcdef123"}, "2.23.0+abcdef123"),
+    ],
+)
+def test_a_suffix_that_the_tree_has_by_default_is_not_added(tree, given, version):
+    root = tree("master")
+    replace(root / ".bazelrc", "build --repo_env=", "build --repo_env=ML_WHEEL_VERSION_SUFFIX=-rc0 --repo_env=")
+    assert plan_for(root, **given).identity.version == version
 
 
 def test_bazelrc_user_has_the_last_word(tree):

@@ -8,6 +8,7 @@ import tfbackend
 from rig import servers, tools, write
 from rig.editable import commit, committed_checkout, prebuilt_wheel
 from tfbackend.errors import BackendError
+from tfbackend.files import remove
 from tfbackend.host.python import running_python
 from tfbackend.products.editable.prebuilt import stored_wheel
 from tfbackend.settings.model import Settings
@@ -79,7 +80,9 @@ def test_when_none_is_near_the_sources_own_date_is_tried_and_then_the_user_is_to
     name, said = chosen()
     assert name is None
     assert "The nearest is tf-nightly==2.21.0.dev20250501, 92 days before" in said
-    assert "Rebase onto the main branch" in said
+    assert "The index has none after 2025-05-01, so it may be out of date" in said
+    commit(tmp_path / "checkout", "2025-04-05")
+    assert "Rebase onto the main branch" in chosen()[1]
     horizon = "_FORWARD_COMPATIBILITY_HORIZON = datetime.date(2025, 3, 8)\n"
     write(tmp_path, {"checkout/tensorflow/python/compat/compat.py": horizon})
     assert "Chose tf-nightly==2.21.0.dev20250308: the nearest nightly, from the same day as" in chosen()[1]
@@ -159,3 +162,11 @@ def test_a_download_names_the_index_that_failed(index, shared):
     index(lambda _: 429)
     with pytest.raises(BackendError, match=r"Could not fetch URL .* 429"):
         stored_wheel("tensorflow==2.20.0", Settings(), State.locate(shared))
+
+
+def test_sources_that_no_longer_name_their_day_are_dated_by_their_files(chosen, tmp_path):
+    root = tmp_path / "checkout"
+    write(root, {"tensorflow/python/compat/compat.py": "_FORWARD_COMPATIBILITY_HORIZON = datetime.date(2026, 1, 16)\n"})
+    remove(root / ".git")
+    os.utime(root / "WORKSPACE", (1741435200, 1741435200))
+    assert "Chose tf-nightly==2.21.0.dev20250308: the nearest nightly, from the same day as the date of" in chosen()[1]

@@ -229,3 +229,23 @@ def test_uv_builds_again_for_every_setting_that_can_change_the_wheel(tree, cli):
         *("remote_cache", "remote_cache_read_only", "remote_executor", "remote_instance_name", "remote_headers"),
         *("offline", "download_mirror", "ca_certificates", "container_engine", "skip_checks", "verbose"),
     }
+
+
+@pytest.mark.parametrize(
+    ("era", "lines", "note"),
+    [
+        ("2.21", "build --repo_env=HERMETIC_PYTHON_VERSION=3.8", "Not imported: Python 3.8. A wheel is for"),
+        ("2.15", 'build --action_env PYTHON_BIN_PATH="/opt/python"', "Not imported: Python at /opt/python."),
+        ("2.15", 'build --action_env PYTHON_BIN_PATH="/opt/python"', 'Imported compiler = "gcc" (./configure was not'),
+        ("2.15", 'build --action_env LD_LIBRARY_PATH="/opt/lib"', "Not imported: LD_LIBRARY_PATH=/opt/lib."),
+        ("2.21", "build --repo_env=CC=/usr/bin/clang", "Bazel passed it over for the tree's hermetic Clang"),
+    ],
+)
+def test_neither_python_nor_the_compiler_changes_in_silence(tree, cli, era, lines, note):
+    tree(era, {".tf_configure.bazelrc": f"{lines}\n"})
+    assert note in cli("init")
+
+
+def test_the_python_that_was_configured_needs_no_note(tree, cli):
+    tree(extra={".tf_configure.bazelrc": f'build --action_env PYTHON_BIN_PATH="{sys.executable}"\n'})
+    assert "Not imported" not in cli("init")

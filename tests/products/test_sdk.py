@@ -128,3 +128,17 @@ def test_libraries_by_way_of_the_wheel(checkout, tmp_path):
     checkout.tfbackend("build", "libtensorflow", "--prefix", tmp_path)
     assert (tmp_path / "lib/libtensorflow_cc.so").read_text() == "library"
     assert (tmp_path / "include/api.h").read_text() == "header"
+
+
+def test_a_wheel_built_with_libcxx_gives_its_flags_and_the_headers_that_it_keeps_elsewhere(tmp_path, cli):
+    moved = ["protobuf+/third_party/utf8_range/utf8_validity.h", "xla++ext+ml_dtypes_py/ml_dtypes/include/float8.h"]
+    files = SDK | {f"tensorflow/include/external/{name}": "" for name in moved}
+    files["tensorflow/libtensorflow_framework.so.2"] = "_ZNSt3__112basic_string"
+    prefix = tmp_path / "prefix"
+    assert "needs Clang, libc++ and C++20" in cli("sdk", make_wheel(tmp_path, files), "--prefix", prefix)
+    query = [tools.program("pkg-config"), "tensorflow"]
+    environ = {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    assert tools.run(*query, "--variable=cxxflags", env=environ).split() == ["-std=c++20", "-stdlib=libc++"]
+    assert "GLIBCXX" not in tools.run(*query, "--cflags", env=environ)
+    assert (prefix / "include/utf8_validity.h").exists()
+    assert (prefix / "include/ml_dtypes/include/float8.h").exists()

@@ -148,6 +148,9 @@ class Checkout:
         return processes(lambda words: any(word.startswith(f"--output_base={self.folder}") for word in words))
 
     def close(self):
+        self.close_servers()
+
+    def close_servers(self):
         for server in self.servers():
             server.kill()
 

@@ -1,5 +1,6 @@
 """An archive for the example to download."""
 
+import gzip
 import hashlib
 import io
 import tarfile
@@ -9,13 +10,18 @@ from rig.checkout import QUICK_START, add_step
 
 
 def archive(text):
+    return archive_of({"BUILD": 'exports_files(["data"])', "data": text})
+
+
+def archive_of(files):
+    """The same bytes whenever it is given the same texts."""
     content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz") as tar:
-        for name, data in {"BUILD": b'exports_files(["data"])', "data": text.encode()}.items():
+    with tarfile.open(fileobj=content, mode="w") as tar:
+        for name, text in files.items():
             entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            tar.addfile(entry, io.BytesIO(data))
-    return content.getvalue()
+            entry.size = len(text.encode())
+            tar.addfile(entry, io.BytesIO(text.encode()))
+    return gzip.compress(content.getvalue(), mtime=0)
 
 
 def depend_on(checkout, url, body):

@@ -4,10 +4,13 @@ from pathlib import Path
 
 from tfbackend import rc_syntax
 from tfbackend.bazel.features import BazelFeatures
+from tfbackend.diagnose.findings import CheckContext
+from tfbackend.diagnose.preflight import CHECKS
 from tfbackend.host.model import Compiler, Host, Python, Windows
 from tfbackend.plan.model import Facts
 from tfbackend.plan.planner import make_plan
 from tfbackend.settings.sources import load_settings
+from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State
 from tfbackend.tree.model import read_tree
 from tfbackend.versions import numbers
@@ -37,7 +40,7 @@ def plan_for(root, host=LINUX, *, environ=None, bazel_version=None, **given):
     settings = load_settings(
         root, given, environ, has_configure=tree.project.has_configure, hermetic_cuda=tree.features.hermetic_cuda
     )
-    tree = tree.with_rc_files(settings.startup_flags)
+    tree = tree.with_settings(settings, host.system)
     if settings.compiler in ("gcc", "clang"):
         host = host._replace(compilers=tuple(each for each in host.compilers if each.vendor == settings.compiler))
     bazel = BazelFeatures(numbers(bazel_version or tree.bazel_version or "7.7.1"))
@@ -53,3 +56,9 @@ def written(plan, scope="build"):
 def variables(plan):
     """What repository rules see, once Bazel has read every rc file."""
     return plan.options.variables
+
+
+def found(check, plan):
+    """What one of the preflight's checks says of a plan."""
+    findings = CHECKS[check](CheckContext(plan, None, Cache()))
+    return "\n".join(f"{each.level}: {each.message} {each.fix}" for each in findings)

@@ -5,6 +5,7 @@ import http.server
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 
 from rig import tools, write
@@ -30,6 +31,14 @@ http {{
     if ($http_authorization != "{authorization}") {{ return 401; }}
   }}
 }}
+"""
+_HOLD_A_NETWORK = """
+import fcntl, socket, struct
+SET_FLAGS, UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sh22x", b"lo", UP))
+test, listener = socket.socket(fileno=0), socket.create_server(("127.0.0.1", 0))
+socket.send_fds(test, [b"."], [listener.fileno()])
+test.recv(1)
 """
 
 
@@ -76,14 +85,18 @@ def buildbox(folder, *more_mounts):
 
 
 @contextlib.contextmanager
-def web(reply, certificate=None):
-    """`reply(path)` gives a body, a status, or (body, the length to claim). Yields the URL and the paths asked for."""
+def web(reply, certificate=None, *, listener=None, logins=None):
+    """`reply(path)` gives a body, a status, or (body, the length to claim). Yields the URL and the paths asked for.
+
+    `listener` is a socket to serve on. `logins` has the Authorization header that the paths below a folder need.
+    """
     asked = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             asked.append(self.path)
-            answer = reply(self.path)
+            needed = next((login for folder, login in (logins or {}).items() if self.path.startswith(folder)), None)
+            answer = 401 if needed and self.headers["Authorization"] != needed else reply(self.path)
             if answer is None or isinstance(answer, int):
                 self.send_error(answer or 404)
                 return
@@ -97,15 +110,30 @@ def web(reply, certificate=None):
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if listener:
+            server.socket.close()
+            server.socket = listener
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate, certificate.with_suffix(".key"))
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}", asked
+            yield f"{'https' if certificate else 'http'}://127.0.0.1:{server.socket.getsockname()[1]}", asked
         finally:
             server.shutdown()
+
+
+@contextlib.contextmanager
+def private_network():
+    """A network that has only loopback. Yields the words that run a command in it, and a socket that listens there."""
+    ours, theirs = socket.socketpair()
+    command = [tools.program("unshare"), "--map-root-user", "--net", sys.executable, "-c", _HOLD_A_NETWORK]
+    with subprocess.Popen(command, stdin=theirs) as holder, ours:
+        theirs.close()
+        _, (listener,), _, _ = socket.recv_fds(ours, 1, 1)
+        enter = [tools.program("nsenter"), f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+        yield enter, socket.socket(fileno=listener)
 
 
 def self_signed(folder):

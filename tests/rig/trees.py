@@ -3,6 +3,7 @@
 from rig import write
 
 PACKAGE = "tensorflow/tools/pip_package"
+FULL_SIZE = {"tensorflow/core/kernels/BUILD": ""}
 IMPORTS = "try-import %workspace%/.tf_configure.bazelrc\ntry-import %workspace%/.bazelrc.user\n"
 
 

@@ -37,7 +37,7 @@ def install(version: str, prefix: Path) -> Path:
         process.require(
             [program, "create", "--yes", "--prefix", prefix, *only_conda_forge, f"bazel=={version}"],
             f"Bazel {version} could not be installed from conda-forge.",
-            'Set bazel_download = "official", or install that version and name it in `bazel`.',
+            'conda-forge lacks some versions. Set bazel_download = "official", or name a near one in `bazel`.',
         )
     except BaseException:
         remove(prefix)

@@ -31,13 +31,14 @@ class BazelFeatures:
     lists_system_headers = _InVersions(since=(4,))  # The list is an input of each compile with Clang.
     # `--crosstool_top` works only once toolchain resolution is turned off, as it later cannot be.
     ignores_crosstool_unless_told = _InVersions(since=(7,), before=(8,))
+    ignores_crosstool = _InVersions(since=(8,))
 
     # Downloads.
     controls_downloads = _InVersions(since=(4,))  # They can be turned off, or sent to a mirror.
-    bzlmod_by_default = _InVersions(since=(7,))
     has_contents_cache = _InVersions(since=(8, 3))
 
     # Caches.
+    forgets_actions_when_caching_changes = _InVersions(since=(9,))  # From no disk or remote cache to some, or back.
     leaves_cached_outputs_unfetched = _InVersions(since=(7,))
     keeps_lists_of_inputs_in_memory = _InVersions(since=(7,))
     remote_flags_govern_disk_cache = _InVersions(since=(4,), before=(6,))

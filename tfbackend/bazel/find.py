@@ -24,6 +24,7 @@ from tfbackend.tree.releases import tested_configuration
 FALLBACK_VERSION = "7.7.1"
 PROGRAM = "bazel.exe" if os.name == "nt" else "bazel"
 INSTALL_IT_YOURSELF = "install that version yourself and name it in `bazel`."
+OFFICIAL_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "arm64"}  # With their names in Bazel's releases.
 _SECONDS_FOR_BAZELISK_TO_DOWNLOAD = 600
 
 
@@ -64,7 +65,7 @@ def find_bazel(settings: Settings, tree: Tree, state: State, cache: Cache) -> Ba
     return next((bazel for bazel in found if bazel and satisfies(bazel.version, tree.bazel_version)), None)
 
 
-def download_refusal(version: str, settings: Settings) -> BackendError | None:
+def download_refusal(version: str, settings: Settings, architecture: str) -> BackendError | None:
     """Why this version cannot be downloaded, if that is known beforehand."""
     missing = f"This tree needs Bazel {version}, which is not installed"
     if settings.offline:
@@ -77,7 +78,17 @@ def download_refusal(version: str, settings: Settings) -> BackendError | None:
         )
     if not is_exact(version):
         return BackendError(f"{missing}.", "Install Bazelisk, or put an exact version in .bazelversion.")
+    if architecture not in OFFICIAL_ARCHITECTURES and not (architecture == "ppc64le" and tries_conda(settings)):
+        conda_has_it = " conda-forge has some versions, if micromamba is on PATH." if architecture == "ppc64le" else ""
+        return BackendError(
+            f"{missing}, and Bazel has no release for {architecture}.",
+            f"Build that version from its source, and name it in `bazel`.{conda_has_it}",
+        )
     return None
+
+
+def tries_conda(settings: Settings) -> bool:
+    return settings.bazel_download == "conda-forge" or (settings.bazel_download == "auto" and bool(conda.client()))
 
 
 def stored(folder: Path) -> Path | None:

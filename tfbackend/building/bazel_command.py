@@ -23,7 +23,7 @@ _WITHOUT_BUILD_OPTIONS = ("query", "fetch", "sync", "mod", "vendor")
 _FOR_REPOSITORIES = re.compile(
     r"--(no)?(experimental_)?(override_(repository|module)|repository_cache|repo_contents_cache|distdir|registry"
     r"|downloader_config|repository_disable_download|credential_helper\w*|enable_(bzlmod|workspace)"
-    r"|repo_remote_exec|cc_shared_library)(=.*)?"
+    r"|inject_repository|lockfile_mode|vendor_dir|repo_remote_exec|cc_shared_library)(=.*)?"
 )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tfbackend.bazel import disk_cache
 from tfbackend.bazel.outputs import workspace_of
 from tfbackend.bazel.trust import write_trust_store
+from tfbackend.building.module_lock import supply_lock_for_offline
 from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FOLDER, NewerFormat, atomically, write_if_changed
 from tfbackend.host.programs import keep_tools
@@ -69,6 +70,7 @@ def prepare(plan: Plan, checkout: Path) -> None:
         write_trust_store(store, facts.settings.ca_certificates)
     if folder := build_venv(facts):
         ensure_venv(folder, python, facts.settings, facts.tree.build_packages)
+    supply_lock_for_offline(facts)
     for helper in plan.helpers:
         write_if_changed(helper.path, helper.text, mode=helper.mode)
 
@@ -85,8 +87,8 @@ def output_folders(plan: Plan) -> list[Path]:
 
 @contextlib.contextmanager
 def local_wheels_hidden(tree: Tree) -> Iterator[None]:
-    """Keep wheels in dist/ out of a build whose WORKSPACE would install them and offers no switch to stop it."""
-    folder = tree.local_wheel_folder
+    """Keep wheels in dist/ out of a build whose tree would install them and offers no switch to stop it."""
+    folder = tree.dependencies.local_wheel_folder
     if folder is None or pins_lock(tree):
         yield
         return

@@ -123,7 +123,7 @@ def _invocation(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> 
 
     name = f"tfbackend-{os.getpid()}-{time.time_ns()}"
     command = [engine.program, "run", "--rm", f"--name={name}", *engine.as_host_user(), "--security-opt=label=disable"]
-    if settings.cuda and hardware.nvidia_capabilities():
+    if settings.cuda and hardware.nvidia_gpus().capabilities:
         command += engine.with_gpus()
     command += [_mount(path) for path in dict.fromkeys(writable)]
     command += [f"{_mount(path)}:ro" for path in read_only]

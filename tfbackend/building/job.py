@@ -16,6 +16,8 @@ from tfbackend.bazel import conda, find
 from tfbackend.bazel.download import download_bazel
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.bazel.find import FALLBACK_VERSION, Bazel, find_bazel, is_exact, version_to_get
+from tfbackend.building.cuda_offer import with_cuda_offer
+from tfbackend.building.mirrored_registries import with_mirror_examined
 from tfbackend.building.toolchain_facts import with_toolchain_examined
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
@@ -68,7 +70,7 @@ class Job:
             hermetic_cuda=tree.features.hermetic_cuda,
             temporary_root=tree.sdist_identity is not None,
         )
-        self.tree = tree.with_rc_files(self.settings.startup_flags)
+        self.tree = tree.with_settings(self.settings, this_system())
         self.state = State.locate(self.settings.state_dir)
         self.recipe = self._recipe()
         declare_public([self.checkout, self.state.root, self.recipe.target if self.recipe else ""])
@@ -100,6 +102,7 @@ class Job:
         host = detect_host(self.settings, self.checkout, self.state, self.cache, self._needs(environ), environ)
         bazel = BazelFeatures(self._bazel_version())
         facts = Facts(self.settings, self.tree, host, self.state, bazel, self.recipe, self.today)
+        facts = with_mirror_examined(with_cuda_offer(facts, self.cache))
         try:
             facts = with_toolchain_examined(facts, self.cache)
         except BackendError:
@@ -119,7 +122,13 @@ class Job:
         variables = requested.action_variables(environ)
         with contextlib.suppress(BackendError):  # The planner reports it, together with any other mistake.
             variables |= passthrough_variables(self.settings, environ, os.pathsep)
-        return Needs(self.programs, self.tree.build_packages, named_compiler(self.settings, requested), variables)
+        return Needs(
+            programs=self.programs,
+            packages=self.tree.build_packages,
+            compiler=named_compiler(self.settings, requested),
+            variables=variables,
+            indexes=self.tree.dependencies.bazel_asks_pypi,
+        )
 
     def _recipe(self) -> Recipe | None:
         """How to make the wheel. `target` is a label of the checkout's own workspace, and of no other."""

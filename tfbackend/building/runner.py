@@ -15,6 +15,7 @@ from tfbackend.bazel.find import Bazel
 from tfbackend.bazel.server import kill_orphaned_actions
 from tfbackend.building.configure import local_wheels_hidden
 from tfbackend.building.listeners import Build, Listeners
+from tfbackend.building.module_lock import keep_lock
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.staleness import guarding_against_staleness
 from tfbackend.diagnose.failures.explain import explain_file
@@ -74,6 +75,8 @@ class Runner:
             with self._events_file() as events:
                 code = self._run_bazel(targets, [*flags, *recovery.flags], startup, events)
                 if code == 0:
+                    with contextlib.suppress(OSError):  # Only a later offline build from an sdist needs it.
+                        keep_lock(self.plan.facts, self.plan.facts.state.generated)
                     return read_outputs(events)
             if not recovery.should_retry(code, self._outcomes[-1]):
                 raise self._failure(f"Bazel failed with exit code {code}.")

@@ -116,9 +116,7 @@ class Edits:
 
     def _local_dependencies(self) -> list[Path]:
         """The folders outside the checkout that stand in for downloads, as when someone works on XLA or LLVM."""
-        options = ("override_repository", "override_module", "inject_repository")
-        paths = [value.partition("=")[2] for option in options for value in self._plan.options.values(option)]
-        folders = {self._root / os.path.expanduser(path.replace("%workspace%", ".")) for path in paths if path}
+        folders = set(self._plan.options.overrides(self._root).values())
         # Bazel links to a `local_repository`, but also to downloads. Only the former is a clone that someone edits.
         for bazel_out in output_folders(self._plan):
             links = (path for path in bazel_out.parents[2].glob("external/*") if path.is_symlink())

@@ -12,6 +12,7 @@ from tfbackend.diagnose.trial_compile import (
     Program,
     c_flags,
     cpp_flags,
+    instruction_sets,
     link_flags,
     missing_variables,
     try_compile,
@@ -38,12 +39,6 @@ int main() { std::atomic<int> zero{0}; std::ostringstream text; text << zero; re
 )
 _C_PROGRAM = Program("trial.c", "int class;\n")  # Not valid as C++.
 _MEND_FLAGS = "Correct the flag, in `opt_flags`, `bazel_flags`, `env` or an rc file. Or name a newer `compiler`."
-_X86_SETS = ("SSE4_2", "AVX", "AVX2", "FMA", "AVX512F", "AVX512VNNI", "AVX512BF16", "AVXVNNI", "AVX512FP16", "AMX_TILE")
-_INSTRUCTION_SETS = (*_X86_SETS, "ARM_FEATURE_SVE")
-# Preprocessed, it lists the sets that are turned on.
-_SETS_PROGRAM = Program(
-    "sets.c", "".join(f"#if defined(__{name}__) || defined(__{name})\n{name}\n#endif\n" for name in _INSTRUCTION_SETS)
-)
 
 
 def check_compiler(context: CheckContext) -> Iterator[Finding]:
@@ -117,9 +112,10 @@ def _check_target(plan: Plan) -> Iterator[Finding]:
     host, target = plan.facts.host, target_architecture(plan.facts)
     can_cross = plan.toolchain.crosstool or plan.options.values("platforms") or host.system != "linux"
     if target != host.architecture and not can_cross:
+        flags = "--platforms and --extra_toolchains" if plan.facts.bazel.ignores_crosstool else "--crosstool_top"
         yield error(
             f"--cpu asks for {target}, but the toolchain compiles only for this machine's {host.architecture}.",
-            "Give one that cross-compiles with --crosstool_top, or remove --cpu.",
+            f"Give one that cross-compiles with {flags}, or remove --cpu.",
         )
 
 
@@ -228,8 +224,8 @@ def _name_in_env(names: list[str]) -> str:
 
 
 def _check_instruction_sets(context: CheckContext, compiler: Compiler, machine_flags: list[str]) -> Iterator[Finding]:
-    wanted = _instruction_sets(context, compiler, machine_flags)
-    here = _instruction_sets(context, compiler, ["-march=native"]) if wanted else set()
+    wanted = instruction_sets(context, compiler, machine_flags)
+    here = instruction_sets(context, compiler, ["-march=native"]) if wanted else set()
     if here and wanted - here:
         yield warning(
             f"The flags ask for {', '.join(sorted(wanted - here))}, which this CPU lacks, and the build runs its code.",
@@ -240,14 +236,6 @@ def _check_instruction_sets(context: CheckContext, compiler: Compiler, machine_f
             f"The flags have the compiler use {', '.join(unknown)}, which its assembler does not know.",
             f"Add {' '.join(f'-mno-{name}' for name in unknown)} to `opt_flags`, or install newer binutils.",
         )
-    if "AVX512FP16" in wanted and (2, 12) <= context.plan.facts.tree.release < (2, 18):
-        yield warning("This release's Eigen does not compile with AVX512-FP16.", "Add -mno-avx512fp16 to `opt_flags`.")
-
-
-def _instruction_sets(context: CheckContext, compiler: Compiler, flags: list[str]) -> set[str]:
-    return set(
-        try_compile(context, _SETS_PROGRAM, [compiler.path, *flags, "-E", "-P", _SETS_PROGRAM.name]).stdout.split()
-    )
 
 
 def _against_tested(plan: Plan, compiler: Compiler) -> Iterator[Finding]:
@@ -256,11 +244,7 @@ def _against_tested(plan: Plan, compiler: Compiler) -> Iterator[Finding]:
     if tested is None or tested.compiler not in ("gcc", "clang"):
         return
     name = f"{compiler.vendor} {compiler.major}"
-    if compiler.vendor == "gcc" and compiler.major >= 13 and release <= (2, 14):
-        yield warning(
-            f"TensorFlow {dotted(release)} lacks includes that GCC 13 needs.", "Name GCC 12 or older in `compiler`."
-        )
-    elif (compiler.vendor, compiler.major) != (tested.compiler, numbers(tested.compiler_version)[0]):
+    if (compiler.vendor, compiler.major) != (tested.compiler, numbers(tested.compiler_version)[0]):
         yield warning(
             f"TensorFlow {dotted(release)} was tested with {tested.compiler} {tested.compiler_version}, not {name}.",
             "If the build fails to compile, install that one and name it in `compiler`.",

@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from tfbackend.diagnose.check_cuda_version import check_capability, check_downloads
 from tfbackend.diagnose.check_toolkits import check_cuda_files, uses_local_toolkit
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.diagnose.trial_compile import Program, try_compile
 from tfbackend.plan import cuda_tables
-from tfbackend.plan.cuda import LIBRARIES
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import hermetic_clang, oldest_capable_clang
-from tfbackend.settings.kinds import Capability
 from tfbackend.tree.releases import tested_configuration
 from tfbackend.versions import Numbers, dotted, numbers
 
 _KERNEL = Program("trial.cu", "__attribute__((global)) void kernel() {}\n")
 _OLDER_COMPILER = "Install an older GCC, which is then chosen, or name it in `compiler`. Or use a newer CUDA."
-_MOST_VERSIONS_IN_RC = 2  # .bazelrc names a default or two. Any more come from the tree's list of downloads.
+_FIRST_NVCC_FOR_LIBCXX = (13, 4)
 
 
 def check_cuda(context: CheckContext) -> Iterator[Finding]:
@@ -33,43 +32,23 @@ def check_cuda(context: CheckContext) -> Iterator[Finding]:
     if uses_local_toolkit(plan):
         findings += _check_local_toolkit(plan)
     if plan.facts.tree.features.hermetic_cuda:
-        findings += _check_downloads(plan)
+        findings += check_downloads(plan)
     for capability in toolchain.capabilities:
-        findings += _check_capability(plan, capability)
+        findings += check_capability(plan, capability)
     if not any(finding.level == "error" for finding in findings) and not toolchain.crosstool:
         findings += _check_clang(context) if toolchain.gpu_compiler == "clang" else _check_nvcc(context)
-    findings += check_cuda_files(plan)
+    findings += [*check_cuda_files(plan), *_check_binutils(plan)]
     listed = ", ".join(each.dotted for each in toolchain.capabilities)
     yield from findings or [ok(f"CUDA {dotted(toolchain.cuda_version)} with {toolchain.gpu_compiler}, for {listed}.")]
 
 
-def _check_downloads(plan: Plan) -> Iterator[Finding]:
-    """Check the versions that were set or chosen against those that the tree can download."""
-    settings, downloads = plan.facts.settings, plan.facts.tree.cuda_downloads
-    local_copies = {"CUDA": settings.cuda_path, "CUDNN": settings.cudnn_path, "NCCL": settings.nccl_path}
-    for setting, library in LIBRARIES.items():
-        given, listed = getattr(settings, setting), downloads.versions.get(library, [])
-        used = numbers(plan.options.variables.get(f"HERMETIC_{library}_VERSION", ""))
-        if not used or used in listed or local_copies[library]:
-            continue
-        has_list = len(listed) > _MOST_VERSIONS_IN_RC
-        unlisted = f"`{setting}` is {given}, which this tree does not list."
-        fix = f"It lists {', '.join(map(dotted, listed))}." if listed else "Give all three parts."
-        if library == "NCCL" and not listed:
-            yield warning(
-                f"NCCL {dotted(used)} is asked for, but this tree seems to take the NCCL that goes with its CUDA.",
-                "Remove `nccl_version`, or give a local NCCL in `nccl_path`.",
-            )
-        elif not given and has_list and used > listed[-1]:
-            yield warning(
-                f"The build needs {library} {dotted(used)}, and this tree shows none after {dotted(listed[-1])}.",
-                "If its download is refused, build a newer tree.",
-            )
-        elif given and listed and downloads.is_complete:
-            yield error(unlisted, fix)
-        elif given and (len(used) < 3 or (has_list and used < listed[-1])):
-            # Our copy of the list may be old, so warn only of a partial version, or one older than its newest.
-            yield warning(unlisted, fix)
+def _check_binutils(plan: Plan) -> Iterator[Finding]:
+    compiler = plan.toolchain.compiler
+    if compiler and compiler.binutils and plan.facts.tree.dependencies.toolchain_rules:
+        yield warning(
+            f"With CUDA, this tree takes the assembler and the linker from /usr/bin, and not {compiler.binutils[0]}.",
+            "Check that the system's binutils are installed and new enough, or use the hermetic compiler.",
+        )
 
 
 def _check_local_toolkit(plan: Plan) -> Iterator[Finding]:
@@ -90,21 +69,6 @@ def _check_local_toolkit(plan: Plan) -> Iterator[Finding]:
 
 def _is_in_series(version: Numbers, series: Numbers) -> bool:
     return version[: len(series)] == series
-
-
-def _check_capability(plan: Plan, capability: Capability) -> Iterator[Finding]:
-    cuda, downloads, name = plan.toolchain.cuda_version, plan.facts.tree.cuda_downloads, capability.dotted
-    needed = cuda_tables.first_cuda(capability.number)
-    if not cuda_tables.is_known(capability.number):
-        yield warning(f"tfbackend does not know compute capability {name}.", "Check `compute_capabilities`.")
-    elif cuda and needed[: len(cuda)] > cuda:
-        fix = "Raise `cuda_version`, or change `compute_capabilities`."
-        if downloads.is_complete and max(downloads.versions["CUDA"], default=needed) < needed:
-            fix = 'This tree lists none so new. Use a newer tree, or compute_capabilities = "compute_90" for PTX.'
-        yield error(f"Compute capability {name} needs CUDA {dotted(needed)}, not {dotted(cuda)}.", fix)
-    elif cuda_tables.dropped_by(cuda, capability.number):
-        fix = "Lower `cuda_version`, or change `compute_capabilities`."
-        yield error(f"CUDA {dotted(cuda)} no longer compiles for compute capability {name}.", fix)
 
 
 def _check_clang(context: CheckContext) -> Iterator[Finding]:
@@ -139,6 +103,12 @@ def _check_nvcc(context: CheckContext) -> Iterator[Finding]:
     plan = context.plan
     toolchain, host = plan.toolchain, plan.facts.host
     compiler = toolchain.compiler
+    uses_libcxx = toolchain.hermetic and plan.options.last("@rules_ml_toolchain//common:stdlib") == "libc++"
+    if uses_libcxx and toolchain.cuda_version < _FIRST_NVCC_FOR_LIBCXX:
+        yield error(
+            f"This tree builds with libc++, which the nvcc of CUDA {dotted(toolchain.cuda_version)} cannot use.",
+            f'Set cuda_compiler = "clang", or a `cuda_version` from {dotted(_FIRST_NVCC_FOR_LIBCXX)}.',
+        )
     if compiler is None or compiler.vendor == "msvc":
         return
     # The tree's nvcc wrapper turns off nvcc's check of Clang's version.
@@ -156,5 +126,3 @@ def _check_nvcc(context: CheckContext) -> Iterator[Finding]:
         yield report(f"The nvcc of CUDA {dotted(toolchain.cuda_version)} does not accept {compiler}.", _OLDER_COMPILER)
     if compiler.vendor == "gcc" and compiler.version[:2] == (10, 3):
         yield warning("GCC 10.3 crashes under nvcc (tensorflow issue 48890).", "Name GCC 9 in `compiler`.")
-    if host.architecture == "aarch64" and (2, 15) <= plan.facts.tree.release <= (2, 17):
-        yield warning("nvcc cannot parse the arm_neon.h that this release includes.", 'Set cuda_compiler = "clang".')

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import locale
-import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +15,6 @@ from tfbackend.console import size
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.plan.model import Facts
 from tfbackend.plan.resources import MEGABYTES_PER_JOB
-from tfbackend.versions import numbers
 
 _MB, _GB = 1 << 20, 1 << 30
 # Gentoo's package asks for 16 GB of disk and 5 GB of memory, with system libraries and no CUDA.
@@ -104,15 +102,10 @@ def check_xcode(context: CheckContext) -> Iterator[Finding]:
     plan = context.plan
     if plan.facts.host.system != "macos":
         return
-    release, compiler = plan.facts.tree.release, plan.toolchain.compiler
     sdk = process.capture(["xcrun", "--show-sdk-path"], timeout=60)
     if not sdk.ok:
         fix = "Run `xcode-select --install` and `sudo xcodebuild -license`."
         yield error(f"Xcode's tools do not work.\n{sdk.tail}", fix)
-    elif (1,) <= release <= (2, 20) and numbers(platform.mac_ver()[0]) >= (26,):
-        yield warning("macOS 26 refuses this release's compiler wrapper.", "Apply tensorflow pull request 104948.")
-    elif (1,) <= release <= (2, 19) and compiler and compiler.major >= 17:
-        yield warning("This release's zlib does not compile with Apple Clang 17.", "Select Xcode 16.2 or older.")
     else:
         yield ok(f"The macOS SDK is at {sdk.stdout.strip()}.")
 

@@ -13,7 +13,7 @@ from tfbackend.bazel.find import download_refusal, satisfies, version_to_get
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.host.programs import in_folders
 from tfbackend.plan.environment import OPTIONAL, action_path, needed_programs
-from tfbackend.plan.model import Facts
+from tfbackend.plan.model import Facts, Plan
 from tfbackend.plan.python import hermetic_name
 from tfbackend.state.cache import Cache
 from tfbackend.tree.project import differing_backend_version
@@ -23,6 +23,8 @@ from tfbackend.versions import dotted, numbers
 
 _WHEN_THERE_IS_NO_PATH = ("/bin", "/usr/bin")
 _LIBTPU = "tensorflow/lib/libtpu.so"
+# For each processor: the first rules_python that has an interpreter for it.
+_PYTHON_SINCE = {"x86_64": (0,), "aarch64": (0,), "ppc64le": (0, 23), "s390x": (0, 25), "riscv64": (1, 4)}
 _QUERY = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
@@ -30,8 +32,10 @@ def check_bazel(context: CheckContext) -> Iterator[Finding]:
     facts, bazel = context.plan.facts, context.bazel
     wanted, version = facts.tree.bazel_version, version_to_get(facts.tree)
     if bazel is None:
-        if refused := download_refusal(version, facts.settings):
+        if refused := download_refusal(version, facts.settings, facts.host.architecture):
             yield error(refused.problem, refused.cure)
+        elif facts.settings.bazel_download == "conda-forge":
+            yield ok(f"Bazel {version} will be downloaded if conda-forge has it, and that lacks some versions.")
         else:
             yield ok(f"Bazel {version} will be downloaded.")
     elif not wanted and facts.tree.features.full_size and numbers(bazel.version)[0] != numbers(version)[0]:
@@ -54,10 +58,25 @@ def check_python(context: CheckContext) -> Iterator[Finding]:
     tree, host = context.plan.facts.tree, context.plan.facts.host
     python, name = host.python, hermetic_name(tree, host.python)
     tested = tested_configuration(tree.release, host.system) if tree.features.host_python else None
-    if tree.python_locks and name not in tree.python_locks and not host.environ.get("HERMETIC_REQUIREMENTS_LOCK"):
+    told = context.plan.options.variables.get("HERMETIC_PYTHON_VERSION") or name
+    declared = tree.dependencies.pythons
+    supported = [each for each in tree.python_locks if not declared or each.partition("-")[0] in declared]
+    has_own_lock = host.environ.get("HERMETIC_REQUIREMENTS_LOCK") and tree.dependencies.takes_lock_override
+    if supported and name not in supported and not has_own_lock:
         yield error(
-            f"This tree supports Python {', '.join(tree.python_locks)}, and the wheel would be for {name}.",
+            f"This tree supports Python {', '.join(supported)}, and the wheel would be for {name}.",
             "Build with one of those, or name one in `python` and run `tfbackend build`.",
+        )
+    elif tree.features.hermetic_python and numbers(told)[:2] != python.version:
+        yield error(
+            f"An option in `bazel_flags` or an rc file has the tree build for Python {told}, and not for {name}.",
+            "Remove HERMETIC_PYTHON_VERSION from it. Build with that Python, or name it in `python`.",
+        )
+    elif _lacks_hermetic_python(context.plan):
+        yield error(
+            f"This tree downloads its own Python, and has none for {host.architecture}.",
+            "Export HERMETIC_PYTHON_URL and HERMETIC_PYTHON_SHA256 for an archive of one, which trees take from 2.19. "
+            "Or build 2.13 or earlier, which uses this machine's.",
         )
     elif tree.features.host_python and not _has_headers(python.executable, context.cache):
         yield error(f"{python.executable} has no Python.h.", "Install its headers (on Debian: python3-dev).")
@@ -68,6 +87,16 @@ def check_python(context: CheckContext) -> Iterator[Finding]:
         )
     else:
         yield ok(f"Python {name} at {python.executable}.")
+
+
+def _lacks_hermetic_python(plan: Plan) -> bool:
+    tree, architecture = plan.facts.tree, plan.facts.host.architecture
+    is_given = plan.options.variables.get("HERMETIC_PYTHON_URL") or plan.options.overrides(tree.root)
+    if not tree.features.hermetic_python or not tree.features.full_size or is_given:
+        return False
+    if architecture not in _PYTHON_SINCE:
+        return True
+    return () < tree.dependencies.rules_python < _PYTHON_SINCE[architecture]
 
 
 def _has_headers(python: str, cache: Cache) -> bool:

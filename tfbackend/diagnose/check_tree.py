@@ -1,4 +1,4 @@
-"""Checks the settings and flags against what the tree has: its targets, its system libraries and its own headers."""
+"""Checks the settings and flags against what the tree has: its targets and its own headers."""
 
 from __future__ import annotations
 
@@ -7,34 +7,32 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tfbackend.diagnose.check_system_libs import check_library_names
 from tfbackend.diagnose.findings import CheckContext, Finding, error, warning
 from tfbackend.diagnose.trial_compile import EMPTY, cpp_flags, try_compile
 from tfbackend.errors import did_you_mean
-from tfbackend.files import read_text
 from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.model import Plan
 from tfbackend.tree.model import Tree
 from tfbackend.tree.recipe import PIP_PACKAGE, build_file, declared_targets
 
-_SYSTEM_LIBRARY_RULES = "third_party/systemlibs/syslibs_configure.bzl"
-
 
 def check_names(context: CheckContext) -> Iterator[Finding]:
-    yield from _check_system_libs(context.plan)
+    yield from check_library_names(context.plan)
+    yield from _check_unexpanded(context.plan)
     facts, target = context.plan.facts, context.plan.facts.settings.target
     if target and not target.startswith("@") and facts.recipe and facts.recipe.target == target:
         yield from _check_target(facts.tree, target)
 
 
-def _check_system_libs(plan: Plan) -> Iterator[Finding]:
-    wanted = plan.options.variables.get("TF_SYSTEM_LIBS", "").replace(",", " ").split()
-    rules = read_text(plan.facts.tree.root / _SYSTEM_LIBRARY_RULES) if wanted else ""
-    listed = re.search(r"^VALID_LIBS = \[([^]]*)", rules, re.MULTILINE)
-    known = re.findall(r"""^[^#\n]*?["']([^"']+)""", listed[1].replace(",", "\n"), re.MULTILINE) if listed else []
-    for name in wanted:
-        if known and name not in known:
-            fix = did_you_mean(name, known)
-            yield error(f"`system_libs` has `{name}`, which this tree cannot take from the system.", fix)
+def _check_unexpanded(plan: Plan) -> Iterator[Finding]:
+    """Warn of a shell's variable in a path. Other flags may hold `$` for Bazel or for the linker to expand."""
+    for flag in (*plan.facts.settings.bazel_flags, *plan.facts.settings.startup_flags):
+        found = re.search(r"(?:^|=|-[IL]|:)(\$(?!\{?(?:ORIGIN|LIB|PLATFORM)\b)\{?[A-Za-z_]\w*\}?)(?:/|$)", flag)
+        if found:
+            yield warning(
+                f"The flag {flag} has {found[1]}, which no shell will expand.", "Write its value in its place."
+            )
 
 
 def _check_target(tree: Tree, target: str) -> Iterator[Finding]:
@@ -71,10 +69,9 @@ def check_includes(context: CheckContext) -> Iterator[Finding]:
     plan = context.plan
     if not plan.facts.tree.project.has_configure or plan.toolchain.crosstool or plan.facts.host.system == "windows":
         return
-    from_system = plan.options.variables.get("TF_SYSTEM_LIBS", "").replace(",", " ").split()
     for folder in _searched_first(context):
         for name, library in _BUNDLED.items():
-            if library.system_lib not in from_system and os.path.exists(os.path.join(folder, library.headers)):
+            if library.system_lib not in plan.system_libs and os.path.exists(os.path.join(folder, library.headers)):
                 use_it = f" Or use that copy: add {library.system_lib} to `system_libs`." if library.system_lib else ""
                 report = warning if library.is_quoted else error
                 yield report(

@@ -18,7 +18,9 @@ _CHOOSE_PYTHON = "Build with that Python, or name it in `python`."
 # Variables that Bazel or the tree would read but the plan overrules, and what to do instead of exporting each.
 _INSTEAD = {
     "HERMETIC_PYTHON_VERSION": _CHOOSE_PYTHON,
+    "HERMETIC_PYTHON_VERSION_KIND": _CHOOSE_PYTHON,
     "TF_PYTHON_VERSION": _CHOOSE_PYTHON,
+    "HERMETIC_REQUIREMENTS_LOCK": "This tree reads only its own requirements_lock file, so edit that.",
     "ML_WHEEL_TYPE": "Set `wheel_type`.",
     "ML_WHEEL_BUILD_DATE": "Set `build_date`.",
     "ML_WHEEL_GIT_HASH": "Set `git_hash`.",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfbackend import process
 from tfbackend.diagnose.findings import CheckContext
+from tfbackend.host.model import Compiler
 from tfbackend.host.toolchain import run_trial
 from tfbackend.plan.environment import seen_by_actions
 from tfbackend.plan.model import Plan
@@ -32,6 +33,12 @@ class Program(NamedTuple):
 
 
 EMPTY = Program("empty.cc", "")
+_X86_SETS = ("SSE4_2", "AVX", "AVX2", "FMA", "AVX512F", "AVX512VNNI", "AVX512BF16", "AVXVNNI", "AVX512FP16", "AMX_TILE")
+_INSTRUCTION_SETS = (*_X86_SETS, "ARM_FEATURE_SVE")
+# Preprocessed, it lists the sets that are turned on.
+_SETS_PROGRAM = Program(
+    "sets.c", "".join(f"#if defined(__{name}__) || defined(__{name})\n{name}\n#endif\n" for name in _INSTRUCTION_SETS)
+)
 
 
 def try_compile(
@@ -52,6 +59,12 @@ def try_compile(
     tools = (toolchain, contents.compiling, contents.linking, contents.others, facts.host.cuda)
     answer = context.cache.get(("trial and its output", *tools, program, command, environment, then_run_in), ask)
     return failures[0] if failures else process.Result(0, *answer)
+
+
+def instruction_sets(context: CheckContext, compiler: Compiler, flags: list[str]) -> set[str]:
+    """Those that the compiler may use under these flags."""
+    command = [compiler.path, *flags, "-E", "-P", _SETS_PROGRAM.name]
+    return set(try_compile(context, _SETS_PROGRAM, command).stdout.split())
 
 
 def missing_variables(context: CheckContext, program: Program, command: Sequence[str]) -> list[str]:

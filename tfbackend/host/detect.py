@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
 from tfbackend.host import compilers, hardware, programs, python, windows
+from tfbackend.host.indexes import package_indexes
 from tfbackend.host.model import Host
 from tfbackend.settings.model import Settings
 from tfbackend.state.cache import Cache
@@ -25,6 +26,7 @@ class Needs(NamedTuple):
     packages: Sequence[str]  # Those that actions import from the host's Python.
     compiler: str | None
     variables: Mapping[str, str]  # Those that actions get.
+    indexes: bool  # Bazel gets the Python packages itself, and reads none of pip's configuration.
 
 
 def detect_host(
@@ -53,13 +55,15 @@ def detect_host(
         compiler_error=found.error,
         tool_folders=folders,
         named_tools=named,
+        indexes=package_indexes(environ) if needs.indexes else (),
         certificates=_certificates(settings.ca_certificates) if settings.ca_certificates else "",
         environ=environ,
     )
     if settings.cuda:
         host = host._replace(cuda=hardware.cuda_toolkit(settings.cuda_path, settings.cuda_version))
     if settings.cuda and not settings.compute_capabilities:
-        host = host._replace(gpus=hardware.nvidia_capabilities())
+        gpus = hardware.nvidia_gpus()
+        host = host._replace(gpus=gpus.capabilities, why_no_gpu=gpus.why_none)
     if settings.rocm:
         host = host._replace(amd_gpus=hardware.amd_targets(settings.rocm_path or DEFAULT_ROCM))
     return _with_windows(host) if host.system == "windows" else host

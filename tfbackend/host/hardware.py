@@ -10,12 +10,13 @@ import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from tfbackend import process
 from tfbackend.host.model import CudaToolkit
-from tfbackend.versions import dotted, numbers
+from tfbackend.versions import Numbers, dotted, numbers
 
 _MB, _GB = 1 << 20, 1 << 30
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -73,10 +74,27 @@ def _numbers(path: Path) -> list[int]:
         return []
 
 
-def nvidia_capabilities() -> tuple[int, ...]:
-    result = process.capture(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"], timeout=30)
-    found = re.findall(r"^\s*(\d+)\.(\d)\s*$", result.stdout, re.MULTILINE) if result.ok else []
-    return tuple(sorted({int(major + minor) for major, minor in found}))
+class NvidiaGpus(NamedTuple):
+    capabilities: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    driver: Numbers = ()
+    why_none: str = ""
+
+
+def nvidia_gpus() -> NvidiaGpus:
+    if not shutil.which("nvidia-smi"):
+        return NvidiaGpus(why_none="No GPU was found, since nvidia-smi is not installed.")
+    query = ["nvidia-smi", "--query-gpu=compute_cap,driver_version,name", "--format=csv,noheader"]
+    result = process.capture(query, timeout=30)
+    found = re.findall(r"^\s*(\d+)\.(\d), *([\d.]+), *(.*\S)", result.stdout, re.MULTILINE) if result.ok else []
+    if not found:
+        said = f"{result.stdout}\n{result.stderr}".strip().partition("\n")[0]
+        return NvidiaGpus(why_none=f"No GPU was found. nvidia-smi said {said!r:.200}.")
+    return NvidiaGpus(
+        capabilities=tuple(sorted({int(major + minor) for major, minor, _, _ in found})),
+        names=tuple(dict.fromkeys(name for _, _, _, name in found)),
+        driver=numbers(found[0][2]),
+    )
 
 
 def amd_targets(rocm: Path) -> tuple[str, ...]:

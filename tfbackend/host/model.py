@@ -107,6 +107,7 @@ class Host(NamedTuple):
     compilers: tuple[Compiler, ...] = ()  # The one that the settings name, or else all, with the default names first.
     compiler_error: str = ""  # Why the compiler that was named cannot be used.
     gpus: tuple[int, ...] = ()  # NVIDIA compute capabilities.
+    why_no_gpu: str = ""
     amd_gpus: tuple[str, ...] = ()
     cuda: CudaToolkit | None = None
     tool_folders: Mapping[str, str | None] = MappingProxyType({})  # For tools outside the system's folders.
@@ -114,6 +115,7 @@ class Host(NamedTuple):
     toolchain_hashes: ToolchainHashes = ToolchainHashes()
     toolchain_gaps: ToolchainGaps = ToolchainGaps()
     windows: Windows | None = None
+    indexes: tuple[str, ...] = ()  # The package indexes, where Bazel has to be told of them.
     certificates: str = ""  # A hash of `ca_certificates`.
     environ: Mapping[str, str] = MappingProxyType({})
 

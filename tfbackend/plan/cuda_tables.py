@@ -56,6 +56,16 @@ _FIRST: dict[int, _Oldest] = {
 }
 # From each CUDA release on: the oldest capability that it still compiles for.
 _OLDEST_KEPT: dict[Numbers, int] = {(11, 0): 35, (12, 0): 50, (13, 0): 75}
+# For each major version of CUDA: the oldest driver for Linux that runs it.
+_OLDEST_DRIVER: dict[int, Numbers] = {10: (410, 48), 11: (450, 80), 12: (525, 60), 13: (580, 65)}
+# From each CUDA release on: the first release of TensorFlow that builds with it.
+_FIRST_RELEASE: dict[Numbers, Numbers] = {
+    (11, 0): (2, 4),
+    (12, 0): (2, 12),
+    (12, 8): (2, 20),
+    (12, 9): (2, 21),
+    (13, 0): (2, 22),
+}
 # The Clang that hermetic trees download unless told otherwise.
 HERMETIC_CLANG = 18
 # Earlier ones include texture_fetch_functions.h, which CUDA 13 no longer has.
@@ -105,6 +115,20 @@ def last_of_series(library: str, series: Numbers) -> Numbers:
     if len(series) != 2 or library not in _LAST_OF_SERIES:
         return series
     return next((version for version in _LAST_OF_SERIES[library] if version[:2] == series), (*series, 0))
+
+
+def is_closed(library: str, series: Numbers) -> bool:
+    """Whether `last_of_series` knows the last version that a series will have."""
+    return series <= _LAST_OF_SERIES[library][-1][:2]
+
+
+def oldest_driver(cuda: Numbers) -> Numbers:
+    return _OLDEST_DRIVER.get(cuda[0], ()) if cuda else ()
+
+
+def first_release(cuda: Numbers) -> Numbers:
+    reached = [release for release in _FIRST_RELEASE if release <= cuda]
+    return _FIRST_RELEASE[max(reached)] if reached else ()
 
 
 def companions(cuda: Numbers) -> dict[str, str]:

@@ -11,10 +11,9 @@ from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FILE, short_hash
 from tfbackend.plan.model import Facts, PlannedFile
 from tfbackend.plan.options import Option, repo_env
-from tfbackend.secrets import without_login
+from tfbackend.plan.rewriting import registries, rewriting_rules
 from tfbackend.state.bundle import Bundle, offline_bundle
 
-_DEFAULT_REGISTRY = "https://bcr.bazel.build"
 # Newer Bazels keep unpacked repositories inside the store of downloads, unless they are told this.
 _NO_CONTENTS_CACHE = "--repo_contents_cache="
 
@@ -24,13 +23,14 @@ def download_options(facts: Facts) -> Iterator[Option]:
     if bundle is None:
         yield from _repository_cache(facts)
     if facts.tree.features.hermetic_python:
-        yield from _expose_pip_config("pip uses your index")
+        yield from _expose_pip_config(facts, "pip uses your index")
     if facts.settings.offline:
         yield from offline_options(facts, bundle)
     elif rules := downloader_rules(facts):
         if not facts.bazel.controls_downloads:
             raise BackendError("Bazel before 4 cannot use a `download_mirror`.", "Use a proxy, through HTTPS_PROXY.")
-        yield Option(f"{facts.bazel.downloader_config_flag}={rules.path.as_posix()}", "download_mirror")
+        reason = "download_mirror" if facts.settings.download_mirror else "Bazel asks your index"
+        yield Option(f"{facts.bazel.downloader_config_flag}={rules.path.as_posix()}", reason)
     if store := trust_store(facts):
         yield Option(f"--host_jvm_args=-Djavax.net.ssl.trustStore={store.as_posix()}", "ca_certificates", "startup")
         for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"):
@@ -45,7 +45,7 @@ def offline_options(facts: Facts, bundle: Bundle | None) -> Iterator[Option]:
     if rules := registry_block(facts):
         yield Option(f"{bazel.downloader_config_flag}={rules.path.as_posix()}", "offline")
     if not facts.tree.features.hermetic_python:  # Such a tree has these already.
-        yield from _expose_pip_config("offline")
+        yield from _expose_pip_config(facts, "offline")
     yield repo_env("PIP_NO_INDEX", "1", "offline")
     if bundle:
         yield repo_env("PIP_FIND_LINKS", bundle.packages.as_uri(), "offline")
@@ -63,21 +63,19 @@ def downloader_rules(facts: Facts) -> PlannedFile | None:
     """The downloader's configuration, if it needs one."""
     if facts.settings.offline:
         return registry_block(facts)
-    mirror = facts.settings.download_mirror
-    if not mirror:
-        return None
-    rules = f"rewrite (.*) {mirror.rstrip('/')}/$1\nrewrite (.*) $1\n"  # The mirror first, then the original.
-    return PlannedFile(facts.state.generated / f"mirror-{short_hash(rules)}.cfg", rules, PRIVATE_FILE)
+    if rules := rewriting_rules(facts):
+        return PlannedFile(facts.state.generated / f"mirror-{short_hash(rules)}.cfg", rules, PRIVATE_FILE)
+    return None
 
 
 def registry_block(facts: Facts) -> PlannedFile | None:
     """Downloader rules that keep Bzlmod from its registries, which it asks even with downloads disabled."""
-    requested = facts.requested()
-    if not requested.is_on("enable_bzlmod", default=facts.bazel.bzlmod_by_default):
+    if not facts.tree.dependencies.bzlmod:
         return None
-    registries = requested.values("registry") or [_DEFAULT_REGISTRY]
-    hosts = [found[1] for url in registries if (found := re.match(r"https?://([^/:]+)", without_login(url)))]
-    rules = "".join(f"block {host}\n" for host in dict.fromkeys(hosts))
+    # Only a host can be blocked. A registry's may have archives too, and Bazel needs their addresses for their type.
+    addresses = (re.escape(url.partition("://")[2]) for url in registries(facts))
+    rules = "".join(rf"rewrite {address}/.*\.(bazel|json) offline.invalid/$0" + "\n" for address in addresses)
+    rules += "block offline.invalid\n"
     return PlannedFile(facts.state.generated / f"offline-{short_hash(rules)}.cfg", rules)
 
 
@@ -98,7 +96,9 @@ def _repository_cache(facts: Facts) -> Iterator[Option]:
         yield Option(_NO_CONTENTS_CACHE, "Bazel refuses one inside the checkout")
 
 
-def _expose_pip_config(reason: str) -> Iterator[Option]:
+def _expose_pip_config(facts: Facts, reason: str) -> Iterator[Option]:
     """Options that show the user's index, certificates and pip.conf to the pip that rules_python runs."""
+    if facts.tree.dependencies.bazel_asks_pypi:  # No pip is run, and this variable makes rules_python 2.3 fail.
+        return
     yield repo_env("RULES_PYTHON_PIP_ISOLATED", "0", reason)
     yield repo_env("PIP_REQUIRE_VIRTUALENV", "0", reason)  # A common line in pip.conf, and this pip has none.

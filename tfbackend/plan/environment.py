@@ -11,11 +11,13 @@ from tfbackend.errors import BackendError
 from tfbackend.host.model import Windows
 from tfbackend.host.programs import SYSTEM_PATH
 from tfbackend.plan import cuda, remote
+from tfbackend.plan.credentials import Credentials
 from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import EffectiveOptions, Option, action_env, repo_env, user_options
 from tfbackend.plan.passthrough import OPTION_FOR, flag_options, include_folders, without_frontend_additions
 from tfbackend.plan.python import build_python
 from tfbackend.plan.resources import output_base
+from tfbackend.plan.rewriting import index_credentials
 from tfbackend.process import without_frontend
 from tfbackend.secrets import is_secret_variable
 from tfbackend.settings.configure import ALL_VARIABLES
@@ -30,7 +32,11 @@ _DECIDED_BY_THE_PLAN = re.compile(
     r"|CPATH|C_INCLUDE_PATH|CPLUS_INCLUDE_PATH",
     re.IGNORECASE,
 )
-_ALREADY_PLANNED = ALL_VARIABLES | {"HERMETIC_PYTHON_VERSION", "HERMETIC_REQUIREMENTS_LOCK"}
+_ALREADY_PLANNED = ALL_VARIABLES | {
+    "HERMETIC_PYTHON_VERSION",
+    "HERMETIC_PYTHON_VERSION_KIND",
+    "HERMETIC_REQUIREMENTS_LOCK",
+}
 # The pip that a tree runs hears where packages are and how to get there, and nothing about which to take.
 _PIP_SOURCES = {
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_CONFIG_FILE", "PIP_CACHE_DIR", "PIP_NO_CACHE_DIR"),
@@ -177,9 +183,11 @@ def client_environment(facts: Facts, toolchain: Toolchain, effective: EffectiveO
         environ |= for_actions
     if host.windows:
         environ |= _windows_variables(host.windows)
-    if secret := remote.credentials(facts.settings):
-        environ[remote.CREDENTIALS] = secret
-    return environ
+    return environ | {each.variable: each.reply for each in all_credentials(facts)}
+
+
+def all_credentials(facts: Facts) -> list[Credentials]:
+    return [*remote.credentials(facts), *index_credentials(facts)]
 
 
 def _needs_library_path(facts: Facts, toolchain: Toolchain) -> bool:

@@ -12,6 +12,7 @@ from tfbackend.plan.passthrough import passthrough_variables
 from tfbackend.settings.kinds import Capability
 from tfbackend.settings.model import GpuCompiler, Settings
 from tfbackend.state.layout import State
+from tfbackend.tree.cuda_list import CudaList
 from tfbackend.tree.identity import Identity
 from tfbackend.tree.model import Tree
 from tfbackend.tree.recipe import Recipe
@@ -26,6 +27,12 @@ class Facts(NamedTuple):
     bazel: BazelFeatures
     recipe: Recipe | None  # The tree's own, unless `target` names another.
     today: str  # YYYYMMDD.
+    pinned_cuda_list: CudaList | None = None  # The real one, where the tree takes it from another repository.
+    not_on_mirror: tuple[str, ...] = ()  # The module registries that `download_mirror` does not serve.
+
+    @property
+    def cuda_offer(self) -> CudaList:
+        return self.pinned_cuda_list or self.tree.cuda_list
 
     def requested(self, *configs: str) -> EffectiveOptions:
         return EffectiveOptions.requested(self.settings, self.tree, self.host.system, *configs)
@@ -91,6 +98,10 @@ class Plan(NamedTuple):
     def disk_cache(self) -> Path | None:
         """The disk cache that Bazel will use. The user's own rc or flags may overrule the setting."""
         return self.options.folder("disk_cache", self.facts.tree.root)
+
+    @property
+    def system_libs(self) -> list[str]:
+        return self.options.variables.get("TF_SYSTEM_LIBS", "").replace(",", " ").split()
 
     @property
     def native(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from packaging.version import InvalidVersion, Version
 
+from tfbackend import rc_syntax
 from tfbackend.errors import BackendError
 from tfbackend.plan.options import EffectiveOptions, Option, config, repo_env, user_options
 from tfbackend.settings.model import Settings
@@ -36,14 +37,24 @@ def identity_options(settings: Settings, tree: Tree, today: str) -> list[Option]
         values = frozen | given
     else:
         values = _with_defaults(given, settings, tree, today)
-    return [repo_env(_VARIABLES[name], value, name) for name, value in values.items() if value]
+    # A tree may have a part such as `-rc0` by default. A version of a chosen type has only the parts that were given.
+    defaults = rc_syntax.variables(rc_syntax.expand(rc_syntax.parse(tree.bazelrc)))
+    parts = _USED_BY_TYPE.get(values.get("wheel_type", ""), ())
+    cleared = [name for name in parts if not values.get(name) and defaults.get(_VARIABLES[name])]
+    return [
+        *(repo_env(_VARIABLES[name], value, name) for name, value in values.items() if value),
+        *(repo_env(_VARIABLES[name], "", "wheel_type") for name in cleared),
+    ]
 
 
 def identifying_options(settings: Settings, tree: Tree, system: System, today: str) -> EffectiveOptions:
     """The options that affect the wheel's metadata, raw flags and .bazelrc.user included. No host is needed."""
     ours = [config("cuda", "cuda")] if settings.cuda else []
-    ours += [*identity_options(settings, tree, today), *user_options(settings)]
-    return EffectiveOptions.of(tree, system, ours)
+    own = user_options(settings)
+    ours += [*(option for option in own if not option.raw), *identity_options(settings, tree, today)]
+    if settings.cuda and settings.cuda_version:
+        ours.append(repo_env("HERMETIC_CUDA_VERSION", settings.cuda_version, "cuda_version"))
+    return EffectiveOptions.of(tree, system, [*ours, *(option for option in own if option.raw)])
 
 
 def identity_as_built(settings: Settings, tree: Tree, recipe: Recipe | None, system: System, today: str) -> Identity:

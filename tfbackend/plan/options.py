@@ -104,19 +104,15 @@ class EffectiveOptions:
         value = self.last(name)
         return workspace / os.path.expanduser(value) if value else None
 
+    def overrides(self, workspace: Path) -> dict[str, Path]:
+        """The folders that stand in for repositories, by name."""
+        kinds = ("override_repository", "override_module", "inject_repository")
+        pairs = (value.partition("=") for kind in kinds for value in self.values(kind))
+        paths = {name: path.replace("%workspace%", ".") for name, _, path in pairs}
+        return {name: workspace / os.path.expanduser(path) for name, path in paths.items() if path}
+
     def has_config(self, name: str) -> bool:
         return f"--config={name}" in self.flags
-
-    def is_on(self, name: str, *, default: bool) -> bool:
-        """The final value of a boolean option, in any of its spellings."""
-        on = default
-        for flag in self.flags:
-            given, _, value = flag.partition("=")
-            if given == f"--no{name}":
-                on = False
-            elif given == f"--{name}":
-                on = value.lower() not in ("0", "false", "no")
-        return on
 
     @property
     def is_native(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError, collecting, raise_all
 from tfbackend.plan import cuda, downloads, environment, naming, platforms, rc, remote, resources, shims
+from tfbackend.plan.credentials import helper_options
 from tfbackend.plan.fingerprint import fingerprint_options
 from tfbackend.plan.model import Facts, Plan, Toolchain
 from tfbackend.plan.options import EffectiveOptions, Option, user_options
@@ -31,7 +32,7 @@ def make_plan(facts: Facts) -> Plan:
 
     rc_text = rc.render(chosen)
     effective = EffectiveOptions.of(tree, host.system, chosen)
-    helpers = [downloads.downloader_rules(facts), remote.credential_helper(facts)]
+    helpers = [downloads.downloader_rules(facts), *(each.helper(facts) for each in environment.all_credentials(facts))]
     helpers += [compiler_wrapper(facts, toolchain.compiler), *shims.shims(facts, toolchain)]
     return Plan(
         facts=facts,
@@ -69,6 +70,7 @@ def _choose_options(facts: Facts, toolchain: Toolchain) -> list[Option]:
     add(lambda: resources.resource_options(facts))
     add(lambda: resources.cache_options(facts))
     add(lambda: remote.remote_options(facts))
+    add(lambda: helper_options(facts, environment.all_credentials(facts)))
     add(lambda: downloads.download_options(facts))
     add(lambda: xla_options(facts, toolchain))
     add(lambda: environment.exported_options(facts, toolchain))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tfbackend.errors import BackendError
 from tfbackend.host.model import Python, Windows
+from tfbackend.plan.crosstool import gpu_crosstool_options
 from tfbackend.plan.model import Facts, Toolchain
 from tfbackend.plan.options import Option, action_env, config, for_both_compiles, options, repo_env
 from tfbackend.plan.toolchain import target_architecture
@@ -93,6 +94,8 @@ def accelerator_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
         yield repo_env("TF_ROCM_AMDGPU_TARGETS", ",".join(targets), "rocm_targets")
     if host.environ.get("HIP_PLATFORM"):
         yield action_env("HIP_PLATFORM", host.environ["HIP_PLATFORM"], "the variable HIP_PLATFORM")
+    if toolchain.compiler:
+        yield from gpu_crosstool_options(facts, "rocm")
     if toolchain.compiler and toolchain.compiler.vendor == "clang":
         yield repo_env("TF_ROCM_CLANG", "1", "compiler")
     elif toolchain.compiler:

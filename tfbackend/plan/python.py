@@ -35,10 +35,11 @@ def python_options(facts: Facts) -> Iterator[Option]:
         yield repo_env("PYTHON_BIN_PATH", interpreter.executable, "python")
     if not tree.features.host_python:
         yield from _hermetic_options(tree, python)
-    lock = tree.python_locks.get(hermetic_name(tree, python))
-    if lock and pins_lock(tree):
-        users_lock = facts.host.environ.get("HERMETIC_REQUIREMENTS_LOCK")
-        yield repo_env("HERMETIC_REQUIREMENTS_LOCK", users_lock or lock, "keeps wheels in dist/ out of the build")
+    users_lock = facts.host.environ.get("HERMETIC_REQUIREMENTS_LOCK")
+    if users_lock and tree.dependencies.takes_lock_override:
+        yield repo_env("HERMETIC_REQUIREMENTS_LOCK", users_lock, "the variable HERMETIC_REQUIREMENTS_LOCK")
+    elif pins_lock(tree) and (lock := tree.python_locks.get(hermetic_name(tree, python))):
+        yield repo_env("HERMETIC_REQUIREMENTS_LOCK", lock, "keeps wheels in dist/ out of the build")
 
 
 def build_venv(facts: Facts) -> Path | None:
@@ -70,11 +71,16 @@ def hermetic_name(tree: Tree, python: Python) -> str:
 
 def pins_lock(tree: Tree) -> bool:
     """Whether we name the lock file outright, the one switch that stops the WORKSPACE installing wheels from dist/."""
-    return tree.local_wheel_folder is not None and tree.features.takes_lock_override
+    return tree.dependencies.local_wheel_folder is not None and tree.dependencies.takes_lock_override
 
 
 def _hermetic_options(tree: Tree, python: Python) -> Iterator[Option]:
-    yield repo_env("HERMETIC_PYTHON_VERSION", hermetic_name(tree, python), "python")
+    version, _, kind = hermetic_name(tree, python).partition("-")
+    if kind and tree.dependencies.pythons:  # MODULE.bazel gives rules_python the version as it stands.
+        yield repo_env("HERMETIC_PYTHON_VERSION", version, "python")
+        yield repo_env("HERMETIC_PYTHON_VERSION_KIND", kind, "python")
+    else:
+        yield repo_env("HERMETIC_PYTHON_VERSION", hermetic_name(tree, python), "python")
     yield repo_env("TF_PYTHON_VERSION", dotted(python.version), "python")
     if python.free_threaded:
         # The variable picks the packages, and this picks the interpreter and the headers.

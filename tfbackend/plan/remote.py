@@ -1,20 +1,16 @@
-"""Remote caches and executors. Credentials reach Bazel through a helper that reads a variable."""
+"""Remote caches and executors."""
 
 from __future__ import annotations
 
-import base64
-import json
 from collections.abc import Iterator
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from tfbackend.errors import BackendError
-from tfbackend.plan.model import Facts, PlannedFile
+from tfbackend.plan.credentials import Credentials, login_header
+from tfbackend.plan.model import Facts
 from tfbackend.plan.options import Option, options
 from tfbackend.secrets import login_in, without_login
 from tfbackend.settings.model import Settings
-
-# Bazel's own log leaves out the values of variables with such names.
-CREDENTIALS = "TFBACKEND_AUTH_TOKEN"
 
 
 def remote_options(facts: Facts) -> Iterator[Option]:
@@ -33,8 +29,11 @@ def remote_options(facts: Facts) -> Iterator[Option]:
         yield Option("--remote_upload_local_results=false", "remote_cache_read_only")
     if facts.bazel.remote_flags_govern_disk_cache:
         yield Option("--incompatible_remote_results_ignore_disk", "the disk cache is still written")
-    if helper := credential_helper(facts):
-        yield from _helper_options(facts, helper)
+    if credentials(facts) and not facts.bazel.has_credential_helper:
+        raise BackendError(
+            "Credentials are set for the remote service, but Bazel before 5.3 would print them in its log.",
+            "Put the login in ~/.netrc, which Bazel reads for HTTP caches.",
+        )
 
 
 def services(settings: Settings) -> list[str]:
@@ -55,39 +54,15 @@ def address(url: str) -> tuple[str, int] | None:
         raise BackendError(f"{parts.geturl()} has a port above 65535.", "Correct the URL.") from None
 
 
-def credentials(settings: Settings) -> str | None:
-    """The JSON that Bazel's credential helper prints: the headers for the remote service, if there are any."""
-    if not services(settings):
-        return None
+def credentials(facts: Facts) -> list[Credentials]:
+    """The headers for the remote service, if there are any."""
+    urls = services(facts.settings)
     headers: dict[str, list[str]] = {}
-    for url in services(settings):
-        if login := login_in(url):
-            headers["Authorization"] = [f"Basic {base64.b64encode(unquote(login).encode()).decode()}"]
-    for name, value in settings.remote_headers:
+    for login in filter(None, map(login_in, urls)):
+        headers |= login_header(login)
+    for name, value in facts.settings.remote_headers:
         headers.setdefault(name, []).append(value)
-    return json.dumps({"headers": headers}) if headers else None
-
-
-def credential_helper(facts: Facts) -> PlannedFile | None:
-    """The script that hands Bazel the credentials. Under a `bazel` typed by hand it has none to give."""
-    if not credentials(facts.settings):
-        return None
-    if facts.host.system == "windows":
-        script = f"@if defined {CREDENTIALS} (echo %{CREDENTIALS}%) else (echo {{}})\r\n"
-        return PlannedFile(facts.state.generated / "credentials.bat", script, mode=0o755)
-    script = f'#!/bin/sh\nread -r request\nnone={{}}\nprintf %s "${{{CREDENTIALS}:-$none}}"\n'
-    return PlannedFile(facts.state.generated / "credentials.sh", script, mode=0o755)
-
-
-def _helper_options(facts: Facts, helper: PlannedFile) -> Iterator[Option]:
-    if not facts.bazel.has_credential_helper:
-        raise BackendError(
-            "Credentials are set for the remote service, but Bazel before 5.3 would print them in its log.",
-            "Put the login in ~/.netrc, which Bazel reads for HTTP caches.",
-        )
-    flag = facts.bazel.credential_helper_flag
-    # Scoped to these hosts, since the same helper would otherwise be asked about every download.
-    addresses = [address(url) or ("localhost", 0) for url in services(facts.settings)]
-    for host in dict.fromkeys(host for host, _ in addresses):
-        yield Option(f"{flag}={host}={helper.path.as_posix()}", "remote_headers")
-    yield Option(f"{flag}_cache_duration=10s", "a corrected credential is noticed")
+    if not urls or not headers:
+        return []
+    hosts = [host for host, _ in (address(url) or ("localhost", 0) for url in urls)]
+    return [Credentials("credentials", "TFBACKEND_AUTH_TOKEN", hosts, headers, "remote_headers")]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 import shlex
 from collections.abc import Iterable, Iterator
 
@@ -12,11 +11,12 @@ from tfbackend.files import short_hash
 from tfbackend.host.model import Compiler, Vendor
 from tfbackend.host.toolchain import ALLOW_UNDEFINED, flag_to_disable
 from tfbackend.plan import cuda_tables
-from tfbackend.plan.cuda import choose_capabilities, choose_version, cuda_variables
+from tfbackend.plan.crosstool import custom_crosstool, custom_crosstool_options
+from tfbackend.plan.cuda import cuda_config
+from tfbackend.plan.cuda_version import choose_cuda
 from tfbackend.plan.environment import builds_openmp
 from tfbackend.plan.model import Facts, PlannedFile, Toolchain
-from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, options, repo_env
-from tfbackend.settings.configure import COMPILER_VARIABLES
+from tfbackend.plan.options import EffectiveOptions, Option, action_env, config, for_both_compiles, options, repo_env
 from tfbackend.settings.kinds import Capability
 from tfbackend.settings.model import GpuCompiler, Settings
 from tfbackend.systems import ARCHITECTURES
@@ -36,9 +36,6 @@ _XNNPACK_SETS = {
     "avx512fp16": {"gcc": 12, "clang": 14},
     "avxvnniint8": {"gcc": 13, "clang": 16},
 }
-# The toolchains that Bazel and the tree generate around the compiler that we name.
-_GENERATED_CROSSTOOL = re.compile(r"@+(local_config_(cc|apple_cc|cuda|rocm|sycl)|bazel_tools)//.*|")
-_RESOLUTION = "incompatible_enable_cc_toolchain_resolution"
 _BAZELS_CPUS = {
     **ARCHITECTURES,
     **dict.fromkeys(("k8", "darwin", "darwin_x86_64", "x64_windows"), "x86_64"),
@@ -50,35 +47,42 @@ _BAZELS_CPUS = {
 
 
 def choose_toolchain(facts: Facts) -> Toolchain:
-    settings, tree = facts.settings, facts.tree
-    crosstool = _custom_crosstool(facts)
+    crosstool = custom_crosstool(facts)
     hermetic = not crosstool and _is_hermetic(facts)
     usable = [] if hermetic or crosstool else _candidates(facts)
-    if not settings.cuda:
-        return Toolchain(hermetic, next(iter(usable), None), crosstool=crosstool)
-    version = choose_version(facts)
-    capabilities = choose_capabilities(facts, version)
-    needed = oldest_capable_clang(version, capabilities)
+    toolchain = Toolchain(hermetic, next(iter(usable), None), crosstool=crosstool)
+    return _for_cuda(facts, toolchain, usable) if facts.settings.cuda else toolchain
+
+
+def _for_cuda(facts: Facts, toolchain: Toolchain, usable: list[Compiler]) -> Toolchain:
+    """The toolchain with a GPU compiler, a host compiler that suits that, and the CUDA that the two lead to."""
+    tree = facts.tree
+
+    def pairing(gpu_compiler: GpuCompiler, compiler: Compiler | None) -> Toolchain:
+        paired = toolchain._replace(gpu_compiler=gpu_compiler, compiler=compiler)
+        cuda = choose_cuda(facts, cuda_config(tree, paired))
+        return paired._replace(cuda_version=cuda.version, capabilities=cuda.capabilities)
+
+    with_clang = pairing("clang", toolchain.compiler)
+    needed = oldest_capable_clang(with_clang.cuda_version, with_clang.capabilities)
     clangs = [found for found in usable if found.vendor == "clang"]
     capable_clangs = [found for found in clangs if found.major >= needed]
-    if hermetic:
+    if toolchain.hermetic:
         clang_is_capable = hermetic_clang(facts) >= needed
     else:
         clang_is_capable = bool(capable_clangs) and usable[0].vendor == "clang"
     clang_is_offered = tree.project.offers_clang_for_gpus and "cuda_clang" in tree.configs
     default: GpuCompiler = "clang" if clang_is_offered and clang_is_capable else "nvcc"
-    gpu_compiler = settings.cuda_compiler or default
     # Where no compiler suits, the best of the others is taken, and the preflight says what is wrong with it.
-    if gpu_compiler == "nvcc":
-        suitable = _accepted_by_nvcc(tree, usable, version) or usable
-    elif hermetic or crosstool or clangs:
-        suitable = capable_clangs or clangs
-    else:
+    if (facts.settings.cuda_compiler or default) == "nvcc":
+        accepted = (found for found in usable if _nvcc_accepts(tree, found, pairing("nvcc", found).cuda_version))
+        return pairing("nvcc", next(accepted, toolchain.compiler))
+    if not (toolchain.hermetic or toolchain.crosstool or clangs):
         raise BackendError(
             '`cuda_compiler` is "clang", but the host compiler is not Clang.',
             'Install Clang and set compiler = "clang", or set cuda_compiler = "nvcc".',
         )
-    return Toolchain(hermetic, next(iter(suitable), None), gpu_compiler, version, capabilities, crosstool)
+    return with_clang._replace(compiler=next(iter(capable_clangs or clangs), None))
 
 
 def oldest_capable_clang(cuda: Numbers, capabilities: Iterable[Capability]) -> int:
@@ -89,15 +93,26 @@ def oldest_capable_clang(cuda: Numbers, capabilities: Iterable[Capability]) -> i
 
 def hermetic_clang(facts: Facts) -> int:
     """The major version of the Clang that the tree downloads."""
-    named = numbers(cuda_variables(facts).get("LLVM_VERSION", ""))
+    named = numbers(facts.requested("cuda_clang", "cuda").variables.get("LLVM_VERSION", ""))
     return named[0] if named else cuda_tables.HERMETIC_CLANG
 
 
-def _accepted_by_nvcc(tree: Tree, usable: list[Compiler], cuda: Numbers) -> list[Compiler]:
-    accepted = [found for found in usable if cuda_tables.nvcc_accepts(cuda, found.vendor, found.major)]
-    if tree.config_for(NVCC_WITH_CLANG):
-        return accepted
-    return [found for found in accepted if found.vendor != "clang"]
+def host_clang(facts: Facts, toolchain: Toolchain) -> int:
+    """The major version of the Clang that compiles for the CPU, or 0 if another compiler does."""
+    if toolchain.hermetic:
+        return hermetic_clang(facts)
+    return toolchain.compiler.major if toolchain.compiler and toolchain.host_is_clang else 0
+
+
+def runs_nvcc(facts: Facts, toolchain: Toolchain) -> bool:
+    """Whether nvcc compiles the GPU code, by our choice or by a config of the user's."""
+    is_asked_for = any(map(facts.requested().has_config, NVCC_WITH_CLANG))
+    return toolchain.gpu_compiler == "nvcc" or (facts.settings.cuda and is_asked_for)
+
+
+def _nvcc_accepts(tree: Tree, compiler: Compiler, cuda: Numbers) -> bool:
+    tree_allows_it = compiler.vendor != "clang" or bool(tree.config_for(NVCC_WITH_CLANG))
+    return tree_allows_it and cuda_tables.nvcc_accepts(cuda, compiler.vendor, compiler.major)
 
 
 def _is_hermetic(facts: Facts) -> bool:
@@ -170,8 +185,23 @@ def toolchain_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     if toolchain.compiler:
         yield from _compiler_options(facts, toolchain.compiler)
     if toolchain.crosstool:
-        yield from _crosstool_options(facts)
+        yield from custom_crosstool_options(facts)
     yield from _linker_options(facts, toolchain.compiler)
+    if runs_nvcc(facts, toolchain):
+        yield from _clang_under_nvcc(
+            facts.tree.dependencies.abseil, host_clang(facts, toolchain), toolchain.cuda_version
+        )
+
+
+def _clang_under_nvcc(abseil: Numbers, clang: int, cuda: Numbers) -> Iterator[Option]:
+    """Flags that make nvcc and a host Clang agree about abseil. Each is in every key, so it is given only if needed."""
+    # From Clang 19, abseil marks its pointers with these, and nvcc takes each for another type. TensorFlow's own
+    # builds pair nvcc 13.4 with such a Clang.
+    if abseil >= (20250127,) and clang >= 19 and cuda < (13, 4):
+        yield from for_both_compiles("nvcc cannot compile abseil with these", "-D_Nullable=", "-D_Nonnull=")
+    # From Clang 18, the name of a logging template holds its condition, which nvcc has rewritten.
+    if abseil[:1] == (20250127,) and clang >= 18:
+        yield from for_both_compiles("GPU code and CPU code name abseil's symbols alike", "-fclang-abi-compat=17")
 
 
 def _compiler_options(facts: Facts, compiler: Compiler) -> Iterator[Option]:
@@ -185,7 +215,7 @@ def _compiler_options(facts: Facts, compiler: Compiler) -> Iterator[Option]:
         yield config("win_clang", "compiler")
         yield repo_env("BAZEL_LLVM", posixpath.dirname(posixpath.dirname(compiler.path)), "compiler")
     if system == "macos":
-        yield from _instead_of_xcode(tree, compiler)
+        yield from _instead_of_xcode(facts, compiler)
     wrapper = compiler_wrapper(facts, compiler)
     yield repo_env("CC", wrapper.path if wrapper else compiler.path, "compiler")
     if compiler.vendor == "gcc" and not posixpath.basename(compiler.path).startswith("gcc"):
@@ -224,34 +254,17 @@ def _workarounds(compiler: Compiler) -> Iterator[str]:
             yield flag_to_disable(name)
 
 
-def _instead_of_xcode(tree: Tree, compiler: Compiler) -> Iterator[Option]:
+def _instead_of_xcode(facts: Facts, compiler: Compiler) -> Iterator[Option]:
     """Options that swap Xcode's toolchain, which never reads CC, for Bazel's plain one."""
     if compiler.path.startswith(_XCODE_FOLDERS):
         return
     yield repo_env("BAZEL_USE_CPP_ONLY_TOOLCHAIN", "1", "compiler")
-    effective = EffectiveOptions.of(tree, "macos")
+    if facts.bazel.ignores_crosstool:  # It takes the plain one by itself, once that variable has emptied Xcode's.
+        return
+    effective = EffectiveOptions.of(facts.tree, "macos")
     for name in ("crosstool_top", "host_crosstool_top", "apple_crosstool_top"):
         if any("local_config_apple_cc" in label for label in effective.values(name)):
             yield Option(f"--{name}=@local_config_cc//:toolchain", "compiler")
-
-
-def _custom_crosstool(facts: Facts) -> str | None:
-    """The label of a toolchain that brings its own compiler."""
-    label = facts.requested().last("crosstool_top")
-    return None if _GENERATED_CROSSTOOL.fullmatch(label) else label
-
-
-def _crosstool_options(facts: Facts) -> Iterator[Option]:
-    """Options that make the tree and Bazel use a custom crosstool, which each would otherwise ignore."""
-    requested = facts.requested()
-    resolution_is_stated = any(_RESOLUTION in flag for flag in requested.flags) or requested.values("extra_toolchains")
-    if "clang_local" in facts.tree.configs:
-        yield config("clang_local", "a custom crosstool")
-    elif facts.bazel.ignores_crosstool_unless_told and not resolution_is_stated:
-        yield Option(f"--no{_RESOLUTION}", "a custom crosstool")
-    for name in COMPILER_VARIABLES:  # Its rules, or the tree's for a GPU, may read them.
-        if facts.host.environ.get(name) and name not in requested.variables:
-            yield repo_env(name, facts.host.environ[name], f"the variable {name}")
 
 
 def target_architecture(facts: Facts) -> str:

@@ -26,6 +26,7 @@ from tfbackend.tree.identity import with_label
 from tfbackend.tree.model import VENDORED_XLA
 
 _NVIDIA_PINS = "ci/official/requirements_updater/nvidia-requirements.txt"
+_FILLER = "modify_setup_py.py"
 _CUDA_WHEN_NONE = "12"
 _PLACEHOLDER = re.compile(r"""^_VERSION\s*=\s*['"]0\.0\.0['"]""", re.MULTILINE)
 
@@ -33,7 +34,7 @@ _PLACEHOLDER = re.compile(r"""^_VERSION\s*=\s*['"]0\.0\.0['"]""", re.MULTILINE)
 def prepare_metadata(job: Job, folder: Path) -> str:
     refuse_other_python(job.settings, job.checkout)
     try:
-        files = predicted(job)
+        files = predicted(job, as_planned=True)
     except Unpredictable as why:
         console.announce(f"Only a build can tell the metadata, because {why}")
         return built_metadata(job, folder)
@@ -45,8 +46,11 @@ def prepare_metadata(job: Job, folder: Path) -> str:
     return name
 
 
-def predicted(job: Job) -> dict[str, bytes]:
-    """The files of the .dist-info folder, unless they are Unpredictable."""
+def predicted(job: Job, *, as_planned: bool) -> dict[str, bytes]:
+    """The files of the .dist-info folder, unless they are Unpredictable.
+
+    `as_planned` is for the wheel that this machine will build, whose CUDA may follow from its GPUs or its toolkit.
+    """
     name, version, _ = identity_as_built(job.settings, job.tree, job.recipe, this_system(), job.today)
     script = job.recipe.setup_script if job.recipe else None
     if not (script and name and version):
@@ -54,10 +58,12 @@ def predicted(job: Job) -> dict[str, bytes]:
     variables = identifying_options(job.settings, job.tree, this_system(), job.today).variables
     if variables.get("WHEEL_COLLAB") or os.environ.get("WHEEL_COLLAB"):
         raise Unpredictable("WHEEL_COLLAB changes the dependencies.")
-    cuda_version = variables.get("HERMETIC_CUDA_VERSION", "")
-    if job.settings.cuda and job.settings.cuda_version:
-        cuda_version = job.settings.cuda_version
-    files = predict(job.tree.root, script, name, version, cuda_version, dict(os.environ))
+    if as_planned and job.settings.cuda and script.with_name(_FILLER).is_file():
+        if not job.settings.container:
+            variables = job.plan.options.variables
+        elif not job.settings.cuda_version:
+            raise Unpredictable("the container's compiler and GPUs decide its CUDA. Set `cuda_version` to avoid that.")
+    files = predict(job.tree.root, script, name, version, variables.get("HERMETIC_CUDA_VERSION", ""), dict(os.environ))
     if job.identity.label:
         files["METADATA"] = with_field(files["METADATA"], "Version", with_label(version, job.identity.label))
     return files
@@ -127,7 +133,7 @@ def _run_setup(script: Path, folder: Path, arguments: list[str], environ: dict[s
 
 def _filled_in(root: Path, script: Path, folder: Path, version: str, cuda_version: str, environ: dict[str, str]) -> str:
     """The script as the build will see it. Recent trees fill their template with a program of their own."""
-    filler = script.with_name("modify_setup_py.py")
+    filler = script.with_name(_FILLER)
     if not filler.is_file():
         return _PLACEHOLDER.sub(f"_VERSION = {version!r}", read_text(script))
     command = [sys.executable, "-B", str(filler), "--template_file", str(script), "--output_file", "setup.py"]
@@ -135,5 +141,6 @@ def _filled_in(root: Path, script: Path, folder: Path, version: str, cuda_versio
     command += ["--cuda_version", cuda_version.partition(".")[0] or _CUDA_WHEN_NONE]
     result = process.capture(command, cwd=folder, env=environ | {"PYTHONPATH": str(root / VENDORED_XLA)})
     if not result.ok:
-        raise Unpredictable(f"{filler.name} does not run by itself:\n{result.tail}")
+        last_line = result.stderr.strip().rpartition("\n")[2]
+        raise Unpredictable(f"{filler.name} does not run by itself: {last_line}")
     return read_text(folder / "setup.py")

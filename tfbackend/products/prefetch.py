@@ -10,6 +10,7 @@ from tfbackend import about
 from tfbackend.bazel import conda, server
 from tfbackend.bazel.find import PROGRAM, stored
 from tfbackend.building.job import Job, PortableBazel, portable_bazel
+from tfbackend.building.module_lock import keep_lock, supply_missing_lock
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.runner import Runner
 from tfbackend.building.session import build_session
@@ -37,7 +38,9 @@ def prefetch(job: Job, folder: Path, targets: Sequence[str]) -> None:
         if is_new:
             bundle.mark(complete=False)
         facts = runner.plan.facts
+        supply_missing_lock(facts, bundle.root)  # So that this prefetch adds to an earlier one's.
         _analyse(runner, targets, [option.flag for option in cache_in(bundle, facts.bazel)])
+        keep_lock(facts, bundle.root)
         runner.begin("gathering Bazel and Python packages")
         _copy_bazel(portable_bazel(job), bundle)
         with bundle.our_packages.replaced(keep_earlier=True) as staging:
@@ -95,7 +98,8 @@ def _download_packages(facts: Facts, folder: Path) -> None:
     download(running_python().executable, ours)
     if tree.features.host_python and not python.with_build_packages:
         download(python.executable, tree.build_packages)
-    if lock := tree.python_locks.get(hermetic_name(tree, python)):
+    lock = tree.python_locks.get(hermetic_name(tree, python))
+    if lock and not tree.dependencies.bazel_asks_pypi:
         download(python.executable, ["--no-deps", "--requirement", str(lock)])
 
 

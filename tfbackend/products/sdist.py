@@ -59,7 +59,7 @@ def _name_version_and_metadata(job: Job) -> tuple[str, str, str]:
     name, version = job.identity.name, job.identity.version
     if name and version:
         try:
-            return name, version, predicted(job)["METADATA"].decode()
+            return name, version, predicted(job, as_planned=False)["METADATA"].decode()
         except Unpredictable:
             return name, version, ""
     console.announce("Only a build can tell the name and version for the sdist.")

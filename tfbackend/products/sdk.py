@@ -12,15 +12,17 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from tfbackend import console
 from tfbackend.bazel.events import Output
 from tfbackend.bazel.features import BazelFeatures
 from tfbackend.errors import BackendError
 from tfbackend.files import check_writable, entries_below, write_if_changed
 from tfbackend.ownership import ManagedFiles
 from tfbackend.plan.model import Plan
+from tfbackend.products.sdk_packages import NEEDS_LIBCXX, CppLibrary, package_files, short_name
 from tfbackend.products.wheelfile import Wheel, open_wheel
+from tfbackend.tree.dependencies import plain_name
 from tfbackend.tree.recipe import build_file, declared_targets
-from tfbackend.versions import dotted, numbers
 
 _FILE_NAMES = {"linux": "lib{}.so", "macos": "lib{}.dylib", "windows": "{}.dll"}
 _IMPORT_LIBRARIES = ("tensorflow_dll_import_lib", "tensorflow_cc_dll_import_lib")
@@ -39,37 +41,9 @@ _SPECIAL_CHARACTERS = {
     **dict.fromkeys("\"'\\\n", "pkg-config does not pass on"),
 }
 
-_CMAKE = """\
-get_filename_component(TensorFlow_PREFIX "${{CMAKE_CURRENT_LIST_DIR}}/../../.." ABSOLUTE)
-if(NOT TARGET TensorFlow::TensorFlow)
-  add_library(TensorFlow::TensorFlow INTERFACE IMPORTED)
-  set_target_properties(TensorFlow::TensorFlow PROPERTIES
-    INTERFACE_COMPILE_DEFINITIONS "{definitions}"
-    INTERFACE_COMPILE_FEATURES cxx_std_17
-    INTERFACE_INCLUDE_DIRECTORIES "${{TensorFlow_PREFIX}}/include"
-    INTERFACE_LINK_LIBRARIES "{libraries}")
-endif()
-"""
-_CMAKE_VERSION = """\
-set(PACKAGE_VERSION "{version}")
-if(NOT PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
-  set(PACKAGE_VERSION_COMPATIBLE TRUE)
-endif()
-if(PACKAGE_FIND_VERSION VERSION_EQUAL PACKAGE_VERSION)
-  set(PACKAGE_VERSION_EXACT TRUE)
-endif()
-"""
-_PKG_CONFIG = """\
-prefix=${{pcfiledir}}/../..
-libdir=${{prefix}}/lib
-includedir=${{prefix}}/include
-
-Name: TensorFlow
-Description: TensorFlow's C and C++ libraries
-Version: {version}
-Cflags: -I${{includedir}} {definitions}
-Libs: {libraries}
-"""
+# Recent wheels have these only in their repositories' folders, though TensorFlow's headers include them from the top.
+_HOISTED = re.compile(r"third_party/utf8_range/(utf8_\w+\.h)|(ml_dtypes/include/\w+\.h)")
+_HOISTED_FROM = ("protobuf", "com_google_protobuf", "ml_dtypes_py")
 
 
 def library_flags(bazel: BazelFeatures) -> list[str]:
@@ -139,7 +113,13 @@ def wheel_sources(wheel: Wheel) -> Sources:
         else:
             continue
         sources[destination] = functools.partial(wheel.archive.open, member)
-    return sources
+    return {hoisted: sources[name] for name in sources if (hoisted := _hoisted(name))} | sources
+
+
+def _hoisted(name: str) -> str | None:
+    repository, _, below = name.removeprefix("include/external/").partition("/")
+    found = _HOISTED.fullmatch(below) if plain_name(repository) in _HOISTED_FROM else None
+    return f"include/{found[1] or found[2]}" if found else None
 
 
 def built_sources(outputs: Iterable[Output]) -> Sources:
@@ -167,7 +147,8 @@ def write_sdk(sources: Sources, version: str, prefix: Path) -> None:
             "Use a wheel that holds include/ and libtensorflow_cc, as official ones do from 2.12.",
         )
     check_destination(prefix)
-    texts = package_files(libraries, version, new_abi=_uses_new_abi(sources, libraries))
+    cpp_library = _cpp_library(sources, libraries)
+    texts = package_files(libraries, version, cpp_library)
     with ManagedFiles(prefix, MANIFEST).replaced() as staging:
         for destination, source in sources.items():
             (staging / destination).parent.mkdir(parents=True, exist_ok=True)
@@ -179,6 +160,8 @@ def write_sdk(sources: Sources, version: str, prefix: Path) -> None:
             (staging / destination).symlink_to(target_name)
         for destination, text in texts.items():
             write_if_changed(staging / destination, text)
+    if cpp_library == "libc++" and ".so" in libraries[0]:
+        console.warn(NEEDS_LIBCXX)
 
 
 def check_destination(prefix: Path) -> None:
@@ -203,15 +186,15 @@ def _links(sources: Sources) -> dict[str, str]:
     return {destination: target for destination, target in links.items() if destination not in sources}
 
 
-def _uses_new_abi(sources: Sources, libraries: list[str]) -> bool:
-    """Whether the libraries use libstdc++'s C++11 strings, which show in the symbol names."""
+def _cpp_library(sources: Sources, libraries: list[str]) -> CppLibrary:
+    """The C++ library that TensorFlow was built with, which shows in the names of its symbols."""
     with sources[libraries[-1]]() as stream:
         previous = b""
         while block := stream.read(1 << 20):
-            if b"__cxx11" in previous[-8:] + block:
-                return True
+            if found := re.search(rb"St3__1|__cxx11", previous[-8:] + block):
+                return "libc++" if found[0] == b"St3__1" else "libstdc++"
             previous = block
-    return False
+    return "old libstdc++"
 
 
 def check_prefix(prefix: Path) -> None:
@@ -224,35 +207,5 @@ def check_prefix(prefix: Path) -> None:
 
 def linked_libraries(names: Iterable[str]) -> list[str]:
     """One file for each of TensorFlow's libraries, in the order in which they are linked."""
-    found = {_short_name(name): name for name in sorted(names, key=len) if name.startswith("lib/")}
+    found = {short_name(name): name for name in sorted(names, key=len) if name.startswith("lib/")}
     return [found[name] for name in _LINK_ORDER if name in found]
-
-
-def package_files(libraries: list[str], version: str, *, new_abi: bool) -> dict[str, str]:
-    """The text of each CMake and pkg-config file, by its path below the prefix."""
-    definitions = ["EIGEN_MAX_ALIGN_BYTES=64"]
-    flags = [f"-l{_short_name(name)}" for name in libraries]
-    files = [f"${{TensorFlow_PREFIX}}/{name}" for name in libraries]
-    if ".so" in libraries[0]:
-        definitions.append(f"_GLIBCXX_USE_CXX11_ABI={int(new_abi)}")
-        # Sessions and kernels register themselves on load, so a library matters even if no symbol of it is used.
-        flags, files = (["-Wl,--push-state,--no-as-needed", *each, "-Wl,--pop-state"] for each in (flags, files))
-    flags.insert(0, "-L${libdir}")
-    if libraries[0].endswith(".lib"):
-        definitions.append("NOMINMAX")
-    else:
-        flags.insert(0, "-Wl,-rpath,${libdir}")  # Beside another -Wl flag, pkgconf would not escape its spaces.
-    release = dotted(numbers(version))
-    return {
-        "lib/cmake/TensorFlow/TensorFlowConfig.cmake": _CMAKE.format(
-            definitions=";".join(definitions), libraries=";".join(files)
-        ),
-        "lib/cmake/TensorFlow/TensorFlowConfigVersion.cmake": _CMAKE_VERSION.format(version=release),
-        "lib/pkgconfig/tensorflow.pc": _PKG_CONFIG.format(
-            version=release, definitions=" ".join(f"-D{each}" for each in definitions), libraries=" ".join(flags)
-        ),
-    }
-
-
-def _short_name(name: str) -> str:
-    return re.sub(r"^lib|\..*", "", posixpath.basename(name))

@@ -38,7 +38,7 @@ _COMPILES = ("CppCompile", "ObjcCompile")
 _MAKE_TOOLS = (*_COMPILES, "CppLink", "CppArchive", "Middleman", "RunfilesTree")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc", ".def")
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".S", ".s", ".asm", ".m", ".mm")
-_HEADING = re.compile(r"\d+, (.+):")
+_HEADING = re.compile(r"\d+, (.+):|\d+ -> (.+)")  # In older Bazels, and in newer ones.
 _QUIET_AND_LOCAL = ("--color=no", "--curses=no", "--remote_cache=", "--remote_executor=")
 
 
@@ -136,10 +136,10 @@ class ActionCache:
 
     def feed(self, line: str) -> None:
         text = line.strip()
-        if not line.startswith(" "):
+        if heading := _HEADING.fullmatch(text):
+            self._current = self.by_output[heading[1] or heading[2]] = Finished()
+        elif not line.startswith(" "):
             self._current = Finished()
-            if heading := _HEADING.fullmatch(text):
-                self.by_output[heading[1]] = self._current
         elif text.startswith("actionKey = "):
             self._current.key = text.removeprefix("actionKey = ")
         elif " =" not in text:

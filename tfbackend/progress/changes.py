@@ -25,6 +25,7 @@ _IN_NO_KEY = re.compile(
 )
 _NAMED_BY_KEY = ("--action_env", "--host_action_env", "--repo_env", "--define")
 _TOOLCHAIN = "the compiler, a standard header or one of `tools`"
+_NO_CACHE = "the use of a cache"
 _IN_WORDS = {
     "--action_env=TFBACKEND_TOOLCHAIN": _TOOLCHAIN,
     "--host_action_env=TFBACKEND_TOOLCHAIN": _TOOLCHAIN,
@@ -52,6 +53,10 @@ class CompileOptions(NamedTuple):
             return [f"`{name}` changed from {earlier._shown(name)} to {self._shown(name)}" for name in settings]
         return [f"{console.short_list(list(dict.fromkeys(_IN_WORDS.get(name, name) for name in options)))} changed"]
 
+    def forgets_actions_of(self, earlier: CompileOptions) -> bool:
+        """Whether Bazel will pass over its finished actions, though their commands are the same."""
+        return (_NO_CACHE in self.hashes) != (_NO_CACHE in earlier.hashes)
+
     def _shown(self, setting: str) -> str:
         return json.dumps(self.settings[setting]) if setting in self.settings else "its default"
 
@@ -61,6 +66,9 @@ def compile_options(plan: Plan) -> CompileOptions:
     for flag in plan.options.flags:
         if not _IN_NO_KEY.fullmatch(_name(flag)):
             values.setdefault(_name(flag), []).append(flag)
+    has_cache = any(map(plan.options.last, ("disk_cache", "remote_cache", "remote_executor")))
+    if plan.facts.bazel.forgets_actions_when_caching_changes and not has_cache:
+        values[_NO_CACHE] = []
     settings = plan.facts.settings
     given = {
         name: value

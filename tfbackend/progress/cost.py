@@ -97,6 +97,7 @@ class _FinishedWork:
         self._restorable = history.restorable(targets)
         self._last = history.builds[0] if history.builds else None
         self._same_options = self._last is not None and history.has_same_options(self._last)
+        self._are_forgotten = self._last is not None and history.options.forgets_actions_of(self._last.options)
         self._real_path = functools.cache(lambda path: resolve_input(path, self._root, analysis.execution_root))
         self._last_changed = functools.cache(last_changed)
 
@@ -108,7 +109,7 @@ class _FinishedWork:
         """Whether the output base has this object, made by the same command from the same files."""
         finished = self._analysis.finished.get(needed.output)
         output = self._analysis.execution_root / needed.output
-        if finished is None or not output.exists():
+        if finished is None or self._are_forgotten or not output.exists():
             return False
         same_command = finished.key == needed.key if finished.key else self._same_options
         if not same_command:

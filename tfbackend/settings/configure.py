@@ -49,6 +49,7 @@ LOCAL_ONLY = (
 # What every plan decides for itself. The interpreter is whichever one builds.
 _PLANNED = re.compile(
     r"--python_path=.*|--(action|repo)_env=(PYTHON_BIN_PATH|PYTHON_LIB_PATH|PYTHONPATH|LD_LIBRARY_PATH|BAZEL_COMPILER"
+    r"|(HERMETIC|TF)_PYTHON_VERSION"
     r"|TF_CONFIGURE_IOS|TF_NEED_OPENCL_SYCL|TF_DOWNLOAD_CLANG)(=.*)?|--(host_)?copt=(-Wno-gnu-offsetof-extensions"
     r"|-Wno-c23-extensions|-Wno-sign-compare|-Wno-error=unused-command-line-argument|/d2ReducedOptimizeHugeFunctions)"
     r"|--define=(override_eigen_strong_inline=true|xnn_enable_\w+=false)|--(build|test)_tag_filters=.*|--linkopt=--ld-path=.*"
@@ -125,6 +126,7 @@ def _yes(answer: str) -> bool:
 class Imported(NamedTuple):
     settings: dict[str, str | list[str]]  # Not yet parsed.
     other_lines: list[rc_syntax.Line]  # Those that no setting can hold, such as a config's definition or an import.
+    planned: dict[str, str]  # The variables that are not imported, since every plan decides them for itself.
 
 
 def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
@@ -150,7 +152,8 @@ def import_rc(rc_text: str, *, hermetic_cuda: bool) -> Imported:
     if startup_flags := flags_of("startup"):
         settings["startup_flags"] = startup_flags
     rests = (line._replace(words=tuple(_not_imported(line, opt_flags))) for line in lines)
-    return Imported(settings, [line for line in rests if line.words])
+    planned = rc_syntax.variables(list(filter(_PLANNED.fullmatch, flags_of(*rc_syntax.BUILD_SCOPES, "build:cuda"))))
+    return Imported(settings, [line for line in rests if line.words], planned)
 
 
 def _not_imported(line: rc_syntax.Line, opt_flags: list[str]) -> list[str]:

@@ -6,29 +6,24 @@ The releases in the comments are those in which each was seen. Forks and master 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend.files import read_text
 from tfbackend.tree.project import Project
 from tfbackend.tree.recipe import Recipe
-from tfbackend.versions import Numbers, numbers
 
 # Configs that releases have named differently, with the newest name first.
 NVCC_WITH_CLANG = ("cuda_nvcc", "nvcc_clang")
 MKL_ON_ARM = ("mkl_aarch64_threadpool", "mkl_aarch64")
 
-_CUDA_LIST = "third_party/gpus/cuda/hermetic/cuda_redist_versions.bzl"
-_CUDA_LIST_PLACES = (".", "third_party/xla", "third_party/xla/third_party/tsl", "third_party/tsl")
 _GPU_WRAPPERS = "third_party/gpus/crosstool/clang/bin/*.tpl"
-_PYTHON_RULES = ("third_party/xla/third_party/py/python_repo.bzl", "third_party/py/python_repo.bzl")
 
 
 class RootFiles(NamedTuple):
     """The text of the top-level files from which most features are read. A missing one is empty."""
 
-    workspace: str
+    workspace: str  # WORKSPACE and MODULE.bazel together.
     bazelrc: str
     configure: str
 
@@ -38,7 +33,6 @@ class TreeFeatures(NamedTuple):
 
     hermetic_python: bool  # It downloads its Python. From 2.14.
     host_python: bool  # It runs the host's Python, and imports numpy from it. Up to 2.13.
-    takes_lock_override: bool  # HERMETIC_REQUIREMENTS_LOCK names its Python packages. 2.21.
     typed_versions: bool  # ML_WHEEL_TYPE gives its version an ending. From 2.20.
 
     hermetic_compilers: frozenset[str]  # The Linux architectures for which it downloads a Clang. From 2.21.
@@ -71,13 +65,11 @@ def read_features(
 ) -> TreeFeatures:
     workspace, bazelrc, configure = texts
     hermetic_python = has_python_locks or bool(re.search("python_version_repo|python_init_repositories", workspace))
-    python_rules = next(filter(None, (read_text(root / name) for name in _PYTHON_RULES)), "")
     gpu_wrappers = [read_text(path) for path in root.glob(_GPU_WRAPPERS)]
     return TreeFeatures(
         full_size=(root / "tensorflow/core/kernels").is_dir() or (root / "xla/service").is_dir(),
         hermetic_python=hermetic_python,
         host_python=recipe is not None and recipe.by_script and not hermetic_python,
-        takes_lock_override="HERMETIC_REQUIREMENTS_LOCK" in python_rules,
         typed_versions=typed_versions,
         hermetic_compilers=_hermetic_compilers(workspace, configs),
         prefers_clang=project.has_configure and (not configure or "TF_NEED_CLANG" in configure),
@@ -101,29 +93,3 @@ def _hermetic_compilers(workspace: str, configs: frozenset[str]) -> frozenset[st
     if "linux_aarch64" in workspace:
         return frozenset({"x86_64", "aarch64"})
     return frozenset({"x86_64"})
-
-
-class CudaDownloads(NamedTuple):
-    """The versions of CUDA, cuDNN and NCCL that a tree lists for download."""
-
-    versions: Mapping[str, list[Numbers]] = {}  # Oldest first, for "CUDA", "CUDNN" and "NCCL".
-    is_complete: bool = False  # It is not where the real list is in another repository, and this is an old copy.
-
-    def newest_of(self, library: str, series: Numbers) -> Numbers | None:
-        """The version itself if it is listed, or else the newest that starts like it."""
-        listed = self.versions.get(library, [])
-        if series in listed:
-            return series
-        return max((each for each in listed if each[: len(series)] == series), default=None)
-
-
-def read_cuda_downloads(root: Path, texts: RootFiles) -> CudaDownloads:
-    text = next(filter(None, (read_text(root / place / _CUDA_LIST) for place in _CUDA_LIST_PLACES)), "")
-    versions = {}
-    for library in ("CUDA", "CUDNN", "NCCL"):  # A tree that lets NCCL be chosen names a version in its rc.
-        bodies = re.findall(rf"^{library}_REDIST_JSON_DICT = \{{(.*?)(?=^\w|\Z)", text, re.MULTILINE | re.DOTALL)
-        listed = [found for body in bodies for found in re.findall(r"""["'](\d+(?:\.\d+)+)["']""", body)]
-        listed += re.findall(rf"""HERMETIC_{library}_VERSION=["']?([\d.]+)""", texts.bazelrc)
-        versions[library] = sorted(set(map(numbers, listed)))
-    from_elsewhere = re.search(r"@rules_ml_toolchain//\S*cuda", texts.workspace)
-    return CudaDownloads(versions, is_complete=bool(text) and not from_elsewhere)

@@ -17,6 +17,7 @@ from tfbackend.tree.model import Tree
 _NEVER = {".git", ".hg", "__pycache__", ".bazelrc.user", ".tf_configure.bazelrc", "xla_configure.bazelrc"}
 _NEVER_AT_THE_TOP = {"dist", "wheelhouse"}
 _RECENT_COMMITS = 100
+_LAST_DAY_IN_SOURCES = datetime.date(2026, 1, 16)
 _MAIN_BRANCHES = ("refs/remotes/*/master", "refs/remotes/*/main", "refs/heads/master", "refs/heads/main")
 
 
@@ -144,10 +145,20 @@ def ancestor(root: Path, name: str) -> Ancestor | None:
 
 
 def day_in_sources(root: Path) -> datetime.date | None:
-    """The day that the sources name as their own. Upstream moves it daily, so it dates a copy that has no history."""
+    """The day that the sources name as their own, which dates a copy that has no history.
+
+    Upstream moved it daily, and then left it. Every later tree names that last day.
+    """
     text = read_text(root / "tensorflow/python/compat/compat.py")
     found = re.search(r"^_FORWARD_COMPATIBILITY_HORIZON = datetime.date\((\d{4}), (\d+), (\d+)\)", text, re.MULTILINE)
     try:
-        return datetime.date(*map(int, found.groups())) if found else None
+        day = datetime.date(*map(int, found.groups())) if found else None
     except ValueError:
         return None
+    return None if day == _LAST_DAY_IN_SOURCES else day
+
+
+def day_of_files(root: Path) -> datetime.date:
+    """The day of the oldest file at the top. An archive from GitHub gives every file the time of its commit."""
+    oldest = min(path.stat().st_mtime for path in root.iterdir() if path.is_file())
+    return datetime.datetime.fromtimestamp(oldest, datetime.timezone.utc).date()

@@ -11,7 +11,11 @@ from typing import NamedTuple
 from tfbackend import rc_syntax, secrets
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
-from tfbackend.tree.features import CudaDownloads, RootFiles, TreeFeatures, read_cuda_downloads, read_features
+from tfbackend.settings.model import Settings
+from tfbackend.systems import System
+from tfbackend.tree.cuda_list import CudaList, read_cuda_list
+from tfbackend.tree.dependencies import MODULE_FILE, WORKSPACE_FILES, Dependencies, read_dependencies
+from tfbackend.tree.features import RootFiles, TreeFeatures, read_features
 from tfbackend.tree.identity import Identity, read_sdist_identity
 from tfbackend.tree.project import Project, identify
 from tfbackend.tree.rc_files import RcFiles, choose_rc_files
@@ -19,7 +23,7 @@ from tfbackend.tree.recipe import PIP_PACKAGE, Recipe, find_recipe
 from tfbackend.versions import Numbers, numbers
 
 VENDORED_XLA = "third_party/xla"
-_WORKSPACE_FILES = ("WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel")
+_WORKSPACE_FILES = (*WORKSPACE_FILES, MODULE_FILE)
 
 
 class Tree(NamedTuple):
@@ -40,8 +44,8 @@ class Tree(NamedTuple):
     sdist_identity: Identity | None  # Set in an unpacked sdist.
     build_packages: tuple[str, ...]  # What the host's Python must have, where the tree uses it.
     python_locks: dict[str, Path]  # By version: "3.12" or "3.14-freethreaded".
-    cuda_downloads: CudaDownloads
-    local_wheel_folder: Path | None  # A folder whose wheels the WORKSPACE installs into the build.
+    cuda_list: CudaList
+    dependencies: Dependencies
 
     @property
     def release(self) -> Numbers:
@@ -65,7 +69,14 @@ class Tree(NamedTuple):
         place = self.rc.index(rc_syntax.GENERATED)
         return [*self.rc[:place], *ours, *self.rc[place:]]
 
-    def with_rc_files(self, startup_flags: Sequence[str]) -> Tree:
+    def with_settings(self, settings: Settings, system: System) -> Tree:
+        """The tree as Bazel will see it. The user's rc files, configs and flags may turn Bzlmod on or off."""
+        tree = self._with_rc_files(settings.startup_flags)
+        own = rc_syntax.Line("build", (*(f"--config={name}" for name in settings.configs), *settings.bazel_flags))
+        flags = rc_syntax.expand(tree.rc_with([own]), system)
+        return tree._replace(dependencies=read_dependencies(self.root, self.bazel_version, flags))
+
+    def _with_rc_files(self, startup_flags: Sequence[str]) -> Tree:
         """The tree with the lines of every rc file that Bazel will read, where it had only its own."""
         files = choose_rc_files(self.root, startup_flags)
 
@@ -97,7 +108,7 @@ def secret_flags_in(line: rc_syntax.Line) -> list[str]:
 
 
 def read_tree(root: Path) -> Tree:
-    """Read a checkout and its own rc files. Planning also needs `with_rc_files`, which depends on the settings."""
+    """Read a checkout and its own rc files. Planning also needs `with_settings`."""
     root = root.resolve()
     workspace_file = workspace_file_in(root)
     if workspace_file is None:
@@ -107,7 +118,7 @@ def read_tree(root: Path) -> Tree:
         )
     recipe = find_recipe(root)
     texts = RootFiles(
-        workspace=read_text(root / workspace_file),
+        workspace="\n".join(read_text(root / name) for name in _WORKSPACE_FILES),
         bazelrc=read_text(root / ".bazelrc"),
         configure=read_text(root / "configure.py") if recipe else "",
     )
@@ -123,6 +134,7 @@ def read_tree(root: Path) -> Tree:
     features = read_features(
         root, project, recipe, texts, configs, has_python_locks=bool(locks), typed_versions=bool(base_version)
     )
+    bazel_version = _bazel_version(root, texts.configure)
     return Tree(
         root=root,
         project=project,
@@ -135,14 +147,14 @@ def read_tree(root: Path) -> Tree:
         imports_generated_rc=rc_syntax.GENERATED in rc,
         rc_holds_secret=False,
         configs=configs,
-        bazel_version=_bazel_version(root, texts.configure),
+        bazel_version=bazel_version,
         version=literal_version or base_version,
         recipe=recipe,
         sdist_identity=read_sdist_identity(root),
         build_packages=_build_packages(root, setup_script) if features.host_python else (),
         python_locks=locks,
-        cuda_downloads=read_cuda_downloads(root, texts) if features.hermetic_cuda else CudaDownloads(),
-        local_wheel_folder=_local_wheel_folder(root, texts.workspace),
+        cuda_list=read_cuda_list(root, texts.workspace, texts.bazelrc) if features.hermetic_cuda else CudaList(),
+        dependencies=Dependencies(),
     )
 
 
@@ -167,12 +179,6 @@ def _python_locks(root: Path) -> dict[str, Path]:
         minor, _, variant = path.stem.removeprefix("requirements_lock_3_").partition("_")
         locks[f"3.{minor}-{variant}" if variant else f"3.{minor}"] = path
     return locks
-
-
-def _local_wheel_folder(root: Path, workspace: str) -> Path | None:
-    if named := re.search(r"""local_wheel_dist_folder\s*=\s*["']([^"']+)""", workspace):
-        return root / named[1]
-    return root / "dist" if "local_wheel_" in workspace else None
 
 
 def _build_packages(root: Path, setup_script: str) -> tuple[str, ...]:

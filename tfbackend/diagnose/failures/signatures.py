@@ -15,6 +15,7 @@ from tfbackend.diagnose.failures.log import indented, is_harmless, line_around
 from tfbackend.diagnose.failures.structure import Failure
 from tfbackend.host.toolchain import INSTRUCTION_SETS, flag_to_disable
 from tfbackend.settings.pyproject import parse_toml
+from tfbackend.tree.dependencies import MADE_BY_EXTENSION, plain_name
 
 WEAK = 1  # The strength of a signature that counts only when no stronger one matches.
 
@@ -62,6 +63,7 @@ class Signature(NamedTuple):
     advisory: bool = False
 
     def fits(self, failure: Failure) -> bool:
+        failure = failure._replace(repository=plain_name(failure.repository))
         return all(re.fullmatch(pattern, getattr(failure, field)) for field, pattern in self.where.items())
 
 
@@ -77,9 +79,13 @@ def _signature(phrases: Sequence[str] = (), beside: Sequence[str] = (), **table:
 
 
 def _phrase(text: str) -> _Phrase:
-    """Compile a phrase in lower case, where `*` is any text within the line and a space is any run of spaces."""
+    """Compile a phrase in lower case, where `*` is any text within the line and a space is any run of spaces.
+
+    A repository is found under its Bzlmod name too.
+    """
     words = re.findall(r"(?<![a-z*])[a-z]+(?![a-z*])", text)
     body = ".{0,600}?".join(re.escape(part).replace(r"\ ", r"[ \t]+") for part in text.split("*"))
+    body = re.sub("(@|external/)(?=[a-z])", lambda found: found[0] + MADE_BY_EXTENSION, body).replace("@", "@@?")
     return _Phrase(words=frozenset(word.encode() for word in words), pattern=re.compile(body))
 
 
@@ -176,7 +182,9 @@ def _template_variables(signature: Signature, evidence: str, failure: Failure, i
     if failure.action.endswith(".c"):
         variables = {"language": "C", "option": "conlyopt"}
     if failure.owner == "dependency" and failure.target.lstrip("@").startswith(f"{failure.repository}//"):
-        variables["repository"] = failure.repository
+        variables["repository"] = failure.repository.replace("+", "[+]")  # For a regular expression.
+    dialects = re.findall(r"[Cc]\+\+(2\d)\b", " ".join([evidence, *in_effect.flags]))
+    variables["dialect"] = max(["17", *dialects])
     if signature.capture and (found := re.search(signature.capture, evidence)):
         variables["name"] = found[1]
         for header, names in _HEADERS.items():

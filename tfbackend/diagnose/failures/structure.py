@@ -6,6 +6,7 @@ import re
 from typing import Literal, NamedTuple
 
 from tfbackend.diagnose.failures.log import MAX_WIDTH, is_harmless
+from tfbackend.tree.dependencies import plain_name
 
 Phase = Literal["", "options", "fetch", "loading", "analysis", "execution"]
 Owner = Literal["", "tree", "dependency", "machine"]
@@ -67,22 +68,23 @@ class Failure(NamedTuple):
     phase: Phase = ""
     action: str = ""  # In Bazel's words: "Compiling a.cc"
     target: str = ""
-    repository: str = ""  # Empty for the checkout itself.
+    repository: str = ""  # As Bazel names its folder. Empty for the checkout itself.
     owner: Owner = ""  # Whose code the diagnostic is about.
     tool: str = ""
     diagnostic: str = ""
 
     def describe(self) -> list[str]:
+        repository = plain_name(self.repository)
         doing: dict[Phase, str] = {
             "options": "Reading Bazel's options",
-            "fetch": f"Fetching {self.repository or 'a dependency'}",
+            "fetch": f"Fetching {repository or 'a dependency'}",
             "loading": "Loading the build files",
             "analysis": f"Analysing {self.target or 'the build'}",
             "execution": self.action or "An action",
         }
         owners: dict[Owner, str] = {
             "tree": "the checkout's own",
-            "dependency": f"{self.repository}, a dependency that the tree downloads",
+            "dependency": f"{repository}, a dependency that the tree downloads",
             "machine": "what is installed on this machine, as the build uses it",
         }
         lines = []
@@ -187,6 +189,7 @@ def _diagnostic(details: list[str]) -> str:
 
 
 def _owner(repository: str, source: str = "") -> Owner:
+    repository = plain_name(repository)
     if not repository:
         return "machine" if _SYSTEM_FOLDER.match(source) else "tree"
     if repository.startswith(("local_config_", "local_execution_config_")):

@@ -15,7 +15,7 @@ from tfbackend.host.python import running_python
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.venvs import INDEX_CURE, index_errors, pip, python_with_pip
-from tfbackend.tree.git import ancestor, day_in_sources, fork_point, release_tag
+from tfbackend.tree.git import ancestor, day_in_sources, day_of_files, fork_point, release_tag
 from tfbackend.tree.model import Tree
 
 AUTO = "auto"
@@ -94,6 +94,8 @@ def _nightly(tree: Tree, version: Version, available: Iterable[tuple[str, Versio
         days[f"{fork.commit[:10]}, where this branch left the main one"] = fork.day
     if stated := day_in_sources(tree.root):  # A copy or an import of the sources has commits of another day.
         days["the date in tensorflow/python/compat/compat.py"] = stated
+    elif not days:  # In a clone, their date is that of the cloning.
+        days["the date of the checkout's files"] = day_of_files(tree.root)
     misses = []
     for source, day in days.items():
         if nearest := _nearest(same_release, day):
@@ -101,10 +103,12 @@ def _nightly(tree: Tree, version: Version, available: Iterable[tuple[str, Versio
             if abs(nearest.day - day).days <= _MOST_DAYS_OFF:
                 return Choice(f"{nearest.name}=={nearest.version}", f"the nearest nightly, {distance}")
             misses.append(f"The nearest is {nearest.name}=={nearest.version}, {distance}.")
-    if not days:
-        misses.append("Neither git nor the sources say which day the checkout is from.")
     newest = max((nightly.day for nightly in nightlies), default=None)
     rebase = f"Rebase onto the main branch, whose newest nightly is of {newest}" if newest else "Check pip's index"
+    if newest and min(days.values()) > newest:
+        rebase = (
+            f"The index has none after {newest}, so it may be out of date. Use another, check out that day's commit"
+        )
     raise BackendError(
         " ".join([f"The index has no nightly of {version} within {_MOST_DAYS_OFF} days of this checkout.", *misses]),
         f"{rebase}, or check out a release's tag (`git fetch --tags` if you lack it). {_INSTEAD}",

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import itertools
-import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -14,22 +12,20 @@ from typing import Any
 
 import tomlkit
 
-from tfbackend import about, rc_syntax
+from tfbackend import about
 from tfbackend.building.configure import has_foreign_rc
 from tfbackend.errors import BackendError, raise_all
-from tfbackend.files import PRIVATE_FOLDER, atomically, read_text, write_if_changed
+from tfbackend.files import atomically, read_text
+from tfbackend.products.pyproject.old_rc import USERS_RC, OldRc, back_up
 from tfbackend.products.pyproject.vendoring import VENDORED, own_requirement, vendor
-from tfbackend.secrets import holds_secret
 from tfbackend.settings.conditions import variables_named
-from tfbackend.settings.configure import ALL_VARIABLES, import_rc
+from tfbackend.settings.configure import ALL_VARIABLES
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.pyproject import parse_toml, read_pyproject, settings_table, table_mistakes
-from tfbackend.settings.sources import PREFIX, canonical
-from tfbackend.tree.model import Tree, read_tree, secret_flags_in
+from tfbackend.settings.sources import PREFIX
+from tfbackend.tree.model import read_tree
 
 _OUR_NAME = re.compile(r"\s*tf(backend|build)\b(?![-_.])", re.IGNORECASE)
-_USERS_RC = ".bazelrc.user"
-_PRIVATE_BACKUPS = ".tf_configure.bazelrc.private"  # An sdist leaves out every name that starts as the rc's does.
 
 
 def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
@@ -45,9 +41,9 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
     requirement = None if vendored else own_requirement()
     notes = list(_declare_backend(system, requirement))
     settings = _table(_table(document, "tool", is_super_table=True), "tfbuild")
-    old_rc = _OldRc(tree) if has_foreign_rc(tree) else None
+    old_rc = OldRc(tree) if has_foreign_rc(tree) else None
     if old_rc:
-        notes += [*old_rc.add_settings(settings), *old_rc.describe_other_lines()]
+        notes += [*old_rc.add_settings(settings), *old_rc.describe_other_lines(), *old_rc.describe_planned()]
     if not settings and "tfbuild" not in before:
         for hint in tree.project.init_hints:
             settings.add(tomlkit.comment(hint))
@@ -64,70 +60,10 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
     yield f"{'Wrote' if changed else 'Nothing to change in'} {path}."
     if old_rc:
         if users_rc := old_rc.users_rc_text():
-            _save(root / _USERS_RC, users_rc)
-        backup = _back_up(tree.generated_rc, private=old_rc.holds_secret)
+            _save(root / USERS_RC, users_rc)
+        backup = back_up(tree.generated_rc, private=old_rc.holds_secret)
         why = ", where git ignores it, since it holds a credential" if old_rc.holds_secret else ""
         yield f"Kept {tree.generated_rc.name} as {backup.relative_to(tree.root)}{why}."
-
-
-class _OldRc:
-    """Migrates an rc that ./configure or a person wrote: into settings where it can, and else into .bazelrc.user."""
-
-    def __init__(self, tree: Tree) -> None:
-        text = read_text(tree.generated_rc)
-        self._imported = import_rc(text, hermetic_cuda=tree.features.hermetic_cuda)
-        has_secret = holds_secret(text) or any(map(secret_flags_in, rc_syntax.parse(text)))
-        self.holds_secret = has_secret and not tree.generated_rc.is_symlink()  # Git would take only a link's name.
-        self._users_rc = tree.root / _USERS_RC
-        self._can_move = any(rc_syntax.imported(line, tree.root) == self._users_rc for line in tree.rc)
-
-    def add_settings(self, settings: Any) -> Iterator[str]:
-        """Add its answers to a [tool.tfbuild] table, and yield a line for each."""
-        present = {canonical(key) for key in settings}
-        for name, value in self._imported.settings.items():
-            kind, accepted = DECLARATIONS[name].kind, []
-            for item in value if isinstance(value, list) else [value]:
-                try:
-                    parsed = kind.parse([item] if kind.repeatable else item)
-                    accepted.append(parsed if isinstance(parsed, bool) else item)
-                except ValueError as error:
-                    yield f"Left in the backup the value {item!r} of `{name}`, which {error}."
-            if not accepted:
-                continue
-            as_toml = tomlkit.item(accepted if isinstance(value, list) else accepted[0])
-            if name in present:
-                yield f"Left in the backup {name} = {as_toml.as_string()}, since pyproject.toml sets it already."
-                continue
-            settings[name] = as_toml
-            hint = " (`opt` turns them on)" if name == "opt_flags" else ""
-            yield f"Imported {name} = {as_toml.as_string()}{hint}"
-
-    def describe_other_lines(self) -> Iterator[str]:
-        for line in self._imported.other_lines:
-            fate = f"Moved to {_USERS_RC}" if self._moves(line) else "Left in the backup, with no effect"
-            yield f"{fate}: {rc_syntax.render(line)}"
-
-    def users_rc_text(self) -> str | None:
-        """The new text of .bazelrc.user, if it gains any line. Its own lines come last, as they did."""
-        before = read_text(self._users_rc)
-        present = rc_syntax.parse(before)
-        new = [line for line in self._imported.other_lines if self._moves(line) and line not in present]
-        return "\n".join([*map(rc_syntax.render, new), before]) if new else None
-
-    def _moves(self, line: rc_syntax.Line) -> bool:
-        imports_itself = rc_syntax.imported(line, self._users_rc.parent) == self._users_rc
-        return self._can_move and not imports_itself and not secret_flags_in(line)
-
-
-def _back_up(path: Path, *, private: bool) -> Path:
-    """Rename a file to the first free backup name. A `private` one goes in a folder that git and other users skip."""
-    folder = path.parent
-    if private:
-        folder /= _PRIVATE_BACKUPS
-        folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
-        write_if_changed(folder / ".gitignore", "*\n")
-    candidates = (folder / f"{path.name}.backup{number or ''}" for number in itertools.count())
-    return path.rename(next(backup for backup in candidates if not os.path.lexists(backup)))
 
 
 def _verified_toml(document: Any) -> str:

@@ -1,0 +1,58 @@
+import pytest
+from packaging.specifiers import SpecifierSet
+
+from rig import append, write
+from rig.hosts import LINUX, found, plan_for
+from rig.trees import FULL_SIZE
+from tfbackend.diagnose.check_defects import TRAITS, defects
+from tfbackend.diagnose.findings import CheckContext
+from tfbackend.state.cache import Cache
+
+GPU_PRIM = "tensorflow/core/kernels/gpu_prim.h"
+EIGEN = {"third_party/eigen3/workspace.bzl": 'EIGEN_COMMIT = "aa6964bf3a34fd60"\n'}
+
+
+def test_every_condition_can_be_tested_and_every_marker_can_be_met(tree, tmp_path):
+    context = CheckContext(plan_for(tree()), None, Cache())
+    for number, defect in enumerate(defects()):
+        for name, expected in [*defect.when.items(), *defect.unless.items()]:
+            if not isinstance(TRAITS[name](context), list):
+                SpecifierSet(expected)
+        for marker in defect.markers:
+            root = tmp_path / str(number)
+            assert not marker.is_in(root / "empty")
+            assert marker.is_in(write(root, {marker.paths[-1]: " ".join([*marker.contains, marker.contains_any[0]])}))
+
+
+def test_the_cuda_that_a_new_card_needs_is_refused_where_the_tree_cannot_use_it(tree):
+    root = tree(extra=FULL_SIZE | {GPU_PRIM: "ThreadLoadVolatilePointer<Eigen::half>(\r\n"})
+    said = found("defects", plan_for(root, LINUX._replace(gpus=(120,)), cuda="true"))
+    assert said.startswith("error: This tree's gpu_prim.h does not compile with CUDA 12.8")
+    assert "pull request 90494" in said
+    assert not found("defects", plan_for(root, LINUX._replace(gpus=(86,)), cuda="true"))
+    assert not found("defects", plan_for(root))
+    write(root, {GPU_PRIM: "// Patched.\n"})
+    assert not found("defects", plan_for(root, LINUX._replace(gpus=(120,)), cuda="true"))
+
+
+def test_a_flag_that_cures_one_is_recognised(tree):
+    root = tree(extra=FULL_SIZE | {"tensorflow/workspace2.bzl": "XNNPACK-e8f74a9763aa", "tensorflow/lite/BUILD": ""})
+    power = LINUX._replace(architecture="ppc64le")
+    assert "error: This tree's XNNPACK has no code for POWER" in found("defects", plan_for(root, power))
+    append(root / ".bazelrc.user", "build --define tflite_with_xnnpack=false\n")
+    assert not found("defects", plan_for(root, power))
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(("flags", "stops"), [("", True), ("-mno-avx512fp16", False)])
+def test_an_instruction_set_is_learnt_from_the_real_compiler(tree, cli, flags, stops):
+    tree("2.15", FULL_SIZE | EIGEN)
+    settings = ["-Ccompiler=gcc", "-Copt=true", f"-Copt_flags=-march=sapphirerapids {flags}"]
+    said = cli("doctor", *settings, "-Cskip_checks=network,disk,memory,python", code=int(stops))
+    assert ("Eigen does not compile with AVX512-FP16" in said) == stops
+
+
+def test_system_libs_are_refused_where_bzlmod_would_ignore_them(tree):
+    files = {"MODULE.bazel": "syslibs_configure()", "third_party/repo.bzl": "_use_system_lib(ctx, ctx.attr.name)"}
+    assert "ignores `system_libs`" in found("defects", plan_for(tree("master", FULL_SIZE | files), system_libs="zlib"))
+    assert not found("defects", plan_for(tree("2.21", FULL_SIZE | files), system_libs="zlib"))

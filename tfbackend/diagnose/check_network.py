@@ -1,0 +1,64 @@
+"""Checks, before a first build, that its downloads can be reached. Bazel may wait many minutes for each."""
+
+from __future__ import annotations
+
+import ssl
+import urllib.error
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+from tfbackend import web
+from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
+from tfbackend.plan.model import Facts
+from tfbackend.settings.model import Settings
+
+# TensorFlow asks its own mirror for each archive, and then the original, which is nearly always on GitHub.
+SOURCES = ("https://storage.googleapis.com/", "https://github.com/")
+_OTHER_WAYS = ("distdir", "repository_cache", "vendor_dir", "experimental_remote_downloader", "remote_downloader")
+_TIMEOUT_SECONDS = 10
+_FIX = "Set HTTPS_PROXY (with http://), `download_mirror`, or `offline` with a prefetched folder."
+
+
+def check_network(context: CheckContext) -> Iterator[Finding]:
+    facts = context.plan.facts
+    settings = facts.settings
+    has_downloaded = (facts.state.downloads / "content_addressable").exists()
+    if not facts.tree.features.full_size or settings.offline or has_downloaded or _downloads_another_way(facts):
+        return
+    if settings.download_mirror and not _why_unreachable(settings.download_mirror, settings):
+        yield ok("The mirror answers.")
+        return
+    with ThreadPoolExecutor() as pool:
+        reasons = list(pool.map(lambda url: _why_unreachable(url, settings), SOURCES))
+    silent = ", ".join(f"{urlsplit(url).hostname} ({why})" for url, why in zip(SOURCES, reasons) if why)
+    if all(reasons):
+        yield error(f"The build has to download its dependencies, and cannot reach {silent}.", _FIX)
+    elif silent:
+        yield warning(f"The build downloads from {silent} too, which cannot be reached.", _FIX)
+    elif settings.download_mirror:
+        yield warning("`download_mirror` cannot be reached, and Bazel will try it first for each file.", "Correct it.")
+    else:
+        yield ok("The hosts of the downloads answer.")
+
+
+def _downloads_another_way(facts: Facts) -> bool:
+    """Whether the user has given Bazel a source or a proxy that we would not find."""
+    requested = facts.requested()
+    rules = [*requested.values("downloader_config"), *requested.values("experimental_downloader_config")]
+    has_own_rules = any(name not in facts.tree.bazelrc for name in rules)
+    startup = [word for line in facts.tree.rc if line.scope == "startup" for word in line.words]
+    has_own_proxy = any("proxy" in word.lower() for word in (*startup, *facts.settings.startup_flags))
+    return has_own_rules or has_own_proxy or any(map(requested.values, _OTHER_WAYS))
+
+
+def _why_unreachable(url: str, settings: Settings) -> str:
+    """Any answer will do, even a refusal or a certificate that only Bazel trusts."""
+    try:
+        web.open_url(url, settings.ca_certificates, timeout=_TIMEOUT_SECONDS).close()
+    except urllib.error.HTTPError as answer:
+        answer.close()
+    except web.FAILURES as failure:
+        reason = failure.reason if isinstance(failure, urllib.error.URLError) else failure
+        return "" if isinstance(reason, ssl.SSLCertVerificationError) else str(reason)
+    return ""
