@@ -182,6 +182,17 @@ def test_nvcc_and_clang_are_made_to_agree_only_where_they_would_not(tree, abseil
     plan = plan_for(root, host, cuda="true", compiler="clang", cuda_compiler=gpu_compiler)
     for option in ("copt", "host_copt"):
         assert [each for each in plan.options.values(option) if each.startswith(("-D_N", "-fclang"))] == flags
+    own = " ".join(f"--cxxopt={flag}" for flag in flags)  # Their keys must not change.
+    cured = plan_for(root, host, cuda="true", compiler="clang", cuda_compiler=gpu_compiler, bazel_flags=own)
+    assert not [each for each in cured.options.values("copt") if each.startswith(("-D_N", "-fclang"))]
+
+
+@pytest.mark.parametrize(("protobuf", "version", "needed"), [("6.31.1", 19, 1), ("6.31.1", 18, 0), ("5.28.3", 19, 0)])
+def test_protobuf_is_kept_from_a_builtin_that_nvcc_lacks(tree, protobuf, version, needed):
+    root = tree(extra={"tensorflow/workspace2.bzl": f'strip_prefix = "protobuf-{protobuf}",\n'})
+    host = LINUX._replace(compilers=(clang(version),))
+    plan = plan_for(root, host, cuda="true", compiler="clang", cuda_compiler="nvcc")
+    assert plan.options.values("copt").count("-D__is_bitwise_cloneable=__is_trivially_copyable") == needed
 
 
 def test_capabilities_and_tmpdir_stay_out_of_the_cpu_compiles_keys(tree):

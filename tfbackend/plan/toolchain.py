@@ -188,19 +188,22 @@ def toolchain_options(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
         yield from custom_crosstool_options(facts)
     yield from _linker_options(facts, toolchain.compiler)
     if runs_nvcc(facts, toolchain):
-        yield from _clang_under_nvcc(
-            facts.tree.dependencies.abseil, host_clang(facts, toolchain), toolchain.cuda_version
-        )
+        yield from _clang_under_nvcc(facts, host_clang(facts, toolchain), toolchain.cuda_version)
 
 
-def _clang_under_nvcc(abseil: Numbers, clang: int, cuda: Numbers) -> Iterator[Option]:
-    """Flags that make nvcc and a host Clang agree about abseil. Each is in every key, so it is given only if needed."""
-    # From Clang 19, abseil marks its pointers with these, and nvcc takes each for another type. TensorFlow's own
-    # builds pair nvcc 13.4 with such a Clang.
-    if abseil >= (20250127,) and clang >= 19 and cuda < (13, 4):
+def _clang_under_nvcc(facts: Facts, clang: int, cuda: Numbers) -> Iterator[Option]:
+    """Flags that make nvcc and a host Clang agree. Each is in every key, so it is given only if needed."""
+    abseil, protobuf = facts.tree.dependencies.abseil, facts.tree.dependencies.protobuf
+    already_given = " ".join(facts.requested().flags)
+    # Headers ask Clang what it can do, and then nvcc has to read them. TensorFlow itself pairs 13.4 with Clang 22.
+    is_ahead_of_nvcc = clang >= 19 and cuda < (13, 4)
+    if is_ahead_of_nvcc and abseil >= (20250127,) and "-D_Nullable" not in already_given:
         yield from for_both_compiles("nvcc cannot compile abseil with these", "-D_Nullable=", "-D_Nonnull=")
+    if is_ahead_of_nvcc and protobuf >= 29 and "-D__is_bitwise_cloneable" not in already_given:
+        stricter_test = "-D__is_bitwise_cloneable=__is_trivially_copyable"  # So protobuf only loses a short cut.
+        yield from for_both_compiles("nvcc lacks this, which protobuf uses", stricter_test)
     # From Clang 18, the name of a logging template holds its condition, which nvcc has rewritten.
-    if abseil[:1] == (20250127,) and clang >= 18:
+    if abseil[:1] == (20250127,) and clang >= 18 and "-fclang-abi-compat" not in already_given:
         yield from for_both_compiles("GPU code and CPU code name abseil's symbols alike", "-fclang-abi-compat=17")
 
 

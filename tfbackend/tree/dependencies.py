@@ -37,6 +37,7 @@ class Dependencies(NamedTuple):
     rules_python: Numbers = ()  # Its version, where the tree shows it.
     pythons: tuple[str, ...] = ()  # The versions that MODULE.bazel declares, where it counts.
     abseil: Numbers = ()  # Its release, such as (20250512, 1). Trees before 2025 do not say.
+    protobuf: int = 0  # Its release: 31 for the one that is called both 31.1 and 6.31.1.
     toolchain_rules: Archive | None = None  # The rules for the hermetic compiler and CUDA, where they are a download.
     downloader_rules: str = ""  # The text of the file that the rc files give Bazel's downloader.
 
@@ -60,6 +61,7 @@ def read_dependencies(root: Path, bazel_version: str | None, flags: Sequence[str
     rules_python = as_module or re.search(r'"rules_python-([\d.]+)"', workspace + _python_rules(root, "init_rules"))
     abseil = re.search(r'name = "abseil-cpp", version = "([\d.]+)', module)
     abseil = abseil or re.search(r"ABSL_COMMIT = .*# LTS ([\d.]+)", _first_text(root, _ABSEIL_RULES))
+    protobuf = re.search(r'(?:name = "protobuf", version = "|"protobuf-\d+\.)(\d+)', "\n".join([module, *macros]))
     return Dependencies(
         bzlmod=bzlmod,
         local_wheel_folder=_local_wheel_folder(root, module + workspace),
@@ -68,6 +70,7 @@ def read_dependencies(root: Path, bazel_version: str | None, flags: Sequence[str
         rules_python=numbers(rules_python[1]) if rules_python else (),
         pythons=tuple(re.findall(r'python\.toolchain\([^)]*python_version = "(\d+\.\d+)', module)),
         abseil=numbers(abseil[1]) if abseil else (),
+        protobuf=int(protobuf[1]) if protobuf else 0,
         toolchain_rules=_archive_named(TOOLCHAIN_RULES, "\n".join([module, workspace, *macros])),
         downloader_rules=_downloader_rules(root, flags),
     )
