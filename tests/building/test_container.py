@@ -10,7 +10,10 @@ import pytest
 
 from rig import WORK, tools, write
 from rig.checkout import add_step, member, processes, wait_until
+from rig.trees import FILLER, PACKAGE
+from tfbackend.building.job import Job
 from tfbackend.files import atomically
+from tfbackend.products.metadata import predicted
 
 IMAGE = "localhost/tfbackend-test"
 ENGINE_SETTINGS = """
@@ -72,6 +75,15 @@ def test_a_build_in_a_container(contained, tmp_path):
     fits = re.search(r"-cp3(\d+)-", contained.wheel.name)[1] == str(sys.version_info[1])
     said = contained.run(*contained.PIP, "wheel", "-C", "mkl=true", "-w", tmp_path, ".", ok=fits)
     assert contained.actions == 0 if fits else "would not fit this Python" in said
+
+
+@pytest.mark.real
+def test_metadata_names_the_cuda_that_is_planned_inside(tree, engine, monkeypatch):
+    root = tree("master", {f"{PACKAGE}/modify_setup_py.py": FILLER})
+    for name, value in (engine | {"PIP_NO_INDEX": "0"}).items():
+        monkeypatch.setenv(name, value)
+    job = Job(root, {"cuda": "true", "compute_capabilities": "11.0", "bazel": "only-inside"})
+    assert b"Requires-Dist: nvidia-cu13" in predicted(job, as_planned=True)["METADATA"]
 
 
 def test_ctrl_c_stops_the_container_and_no_command_line_has_a_secret(contained):

@@ -8,6 +8,7 @@ from rig import servers
 from rig.dependencies import archive_of
 from rig.hosts import found, variables
 from tfbackend.building.job import Job
+from tfbackend.errors import BackendError
 
 pytestmark = pytest.mark.compiler
 
@@ -52,8 +53,17 @@ def test_a_major_version_means_its_newest_and_the_list_is_kept(planned):
 @pytest.mark.parametrize("reply", [404, archive_of({"cuda_redist_versions.bzl": LIST})])
 def test_without_the_pinned_list_a_major_version_is_refused_and_an_exact_one_is_not(planned, reply):
     with servers.web(lambda _: reply) as (url, _):
-        assert "error: `cuda_version` is 13, which means the newest" in found("cuda", planned(url, cuda_version="13"))
+        with pytest.raises(BackendError, match="`cuda_version` is 13, which means the newest"):
+            planned(url, cuda_version="13")
         assert found("cuda", planned(url, cuda_version="13.0.0")).startswith("ok")
+
+
+def test_a_local_library_need_not_be_listed(planned):
+    unlisted = "--repo_env=HERMETIC_CUDNN_VERSION=9.10.2"
+    with servers.web(lambda _: RULES) as (url, _):
+        assert "does not list" in found("cuda", planned(url, bazel_flags=unlisted))
+        local = planned(url, bazel_flags=f"{unlisted} --repo_env=LOCAL_CUDNN_PATH=/opt/cudnn")
+        assert "does not list" not in found("cuda", local)
 
 
 def test_offline_it_is_read_from_a_folder(planned, tmp_path):

@@ -4,7 +4,7 @@ from packaging.specifiers import SpecifierSet
 from rig import append, write
 from rig.hosts import LINUX, found, plan_for
 from rig.trees import FULL_SIZE
-from tfbackend.diagnose.check_defects import TRAITS, defects
+from tfbackend.diagnose.check_defects import TRAITS, check_defects, defects
 from tfbackend.diagnose.findings import CheckContext
 from tfbackend.state.cache import Cache
 
@@ -21,7 +21,10 @@ def test_every_condition_can_be_tested_and_every_marker_can_be_met(tree, tmp_pat
         for marker in defect.markers:
             root = tmp_path / str(number)
             assert not marker.is_in(root / "empty")
-            assert marker.is_in(write(root, {marker.paths[-1]: " ".join([*marker.contains, marker.contains_any[0]])}))
+            faulty = " ".join([*marker.contains, marker.contains_any[0]])
+            assert marker.is_in(write(root, {marker.paths[-1]: faulty}))
+            for patch in marker.lacks:
+                assert not marker.is_in(write(root, {marker.paths[-1]: f"{faulty} {patch}"}))
 
 
 def test_the_cuda_that_a_new_card_needs_is_refused_where_the_tree_cannot_use_it(tree):
@@ -41,6 +44,20 @@ def test_a_flag_that_cures_one_is_recognised(tree):
     assert "error: This tree's XNNPACK has no code for POWER" in found("defects", plan_for(root, power))
     append(root / ".bazelrc.user", "build --define tflite_with_xnnpack=false\n")
     assert not found("defects", plan_for(root, power))
+
+
+@pytest.mark.parametrize("cure", ["--cxxopt=-includestdint.h", "--copt=-include --copt=cstdint"])
+def test_the_cure_that_explain_gives_is_recognised(tree, monkeypatch, cure):
+    monkeypatch.setitem(TRAITS, "libstdcxx", lambda _: (13,))
+    root = tree("2.15", FULL_SIZE | {"tensorflow/tsl/lib/io/cache.h": "uint64_t id;"})
+    assert "error: This tree lacks includes" in found("defects", plan_for(root))
+    assert not found("defects", plan_for(root, bazel_flags=cure))
+
+
+def test_a_goal_that_may_not_need_the_faulty_file_is_only_warned(tree):
+    root = tree(extra=FULL_SIZE | {GPU_PRIM: "ThreadLoadVolatilePointer<Eigen::half>("})
+    plan = plan_for(root, cuda="true", cuda_version="12.8.0")
+    assert [each.level for each in check_defects(CheckContext(plan, None, Cache(), packs_wheel=False))] == ["warning"]
 
 
 @pytest.mark.compiler

@@ -1,7 +1,9 @@
+import base64
+
 import pytest
 
 from rig import servers, write
-from rig.hosts import found, plan_for
+from rig.hosts import LINUX, found, plan_for
 from rig.trees import FULL_SIZE
 from tfbackend.diagnose import check_network
 
@@ -31,6 +33,18 @@ def test_nothing_is_asked_where_the_files_may_come_another_way(network, tmp_path
     with servers.web(lambda _: None) as (url, asked):
         network(url, offline="true")
         network(url, bazel_flags="--distdir=/archives")
+        network(url, bazel_flags="--nofetch")
+        network(url, bazel_flags="--repo_env=HTTPS_PROXY=http://proxy.test")
         write(tmp_path, {"state/v1/downloads/content_addressable/sha256/0/file": ""})
         network(url)
     assert not asked
+
+
+def test_what_bazel_cannot_do_with_an_index_is_said(tree):
+    root = tree("master", {"MODULE.bazel": 'bazel_dep(name = "rules_python", version = "2.4.5")'})
+    folder = LINUX._replace(indexes=("file:///wheels",))
+    assert "only from a server" in found("network", plan_for(root, folder))
+    assert not found("network", plan_for(root, folder, offline="true"))
+    two = plan_for(root, LINUX._replace(indexes=("https://a:first@git.test/1", "https://b:second@git.test/2")))
+    assert "on git.test have different logins" in found("network", two)
+    assert base64.b64encode(b"a:first").decode() in two.environment["TFBACKEND_INDEX_TOKEN_0"]

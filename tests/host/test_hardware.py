@@ -32,6 +32,8 @@ def test_gpus_are_read_from_nvidia_smi(tmp_path, monkeypatch):
     write(tmp_path, {"nvidia-smi": "#!/bin/sh\ncat $0.txt", "nvidia-smi.txt": said})
     monkeypatch.setenv("PATH", f"{tmp_path}:/bin")
     assert hardware.nvidia_gpus() == ((86, 120), ("RTX 5090", "A10"), (570, 86, 10), "")
+    write(tmp_path, {"nvidia-smi.txt": "8.7, [N/A], Orin\n"})
+    assert hardware.nvidia_gpus() == ((87,), ("Orin",), (), "")
 
 
 def test_the_toolkit_is_found_behind_a_script(tmp_path, monkeypatch):

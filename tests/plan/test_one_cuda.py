@@ -8,7 +8,7 @@ import pytest
 
 from rig import append, replace, write
 from rig.hosts import LINUX, clang, found, gcc, plan_for, variables
-from rig.trees import PACKAGE
+from rig.trees import FILLER, PACKAGE
 from tfbackend.building.job import Job
 from tfbackend.host.model import CudaToolkit
 from tfbackend.products.metadata import predicted
@@ -30,11 +30,6 @@ VERSIONS = [
     {"cuda_version": "13.0.0", "bazel_flags": PIN},
 ]
 HOST = LINUX._replace(compilers=(clang(18), gcc(12)))
-FILLER = """import sys
-given = dict(zip(sys.argv[1::2], sys.argv[2::2]))
-text = open(given["--template_file"]).read().replace("0.0.0", given["--tf_version"])
-open(given["--output_file"], "w").write(text.replace("wrapt", "nvidia-cu" + given["--cuda_version"]))
-"""
 
 
 @pytest.mark.parametrize("users_rc", ["", f"build {PIN}\n"])
@@ -68,6 +63,12 @@ def test_the_metadata_and_doctor_follow_the_plan(tree, rc, given, version):
     job = Job(root, {"cuda": "true", **given})
     assert f"Requires-Dist: nvidia-cu{version[:2]}" in predicted(job, as_planned=True)["METADATA"].decode()
     assert found("cuda", job.plan).startswith(f"ok: CUDA {version} ")
+
+
+def test_metadata_needs_no_compiler(tree):
+    root = tree("master", {f"{PACKAGE}/modify_setup_py.py": FILLER})
+    job = Job(root, {"cuda": "true", "cuda_version": "13.0.0", "compiler": "/absent/clang"})
+    assert b"Requires-Dist: nvidia-cu13" in predicted(job, as_planned=True)["METADATA"]
 
 
 def test_what_the_cuda_of_a_config_has_dropped_is_refused_or_left_out(tree):

@@ -348,7 +348,8 @@ def test_the_contents_cache_stays_out_of_the_checkout(tree):
 
 
 def test_offline_blocks_the_registry_only_under_bzlmod(tree):
-    assert "block bcr.bazel.build\n" in [each.text for each in plan_for(tree("master"), offline="true").helpers]
+    [rules] = plan_for(tree("master"), offline="true").helpers
+    assert rules.text == "rewrite bcr\\.bazel\\.build/.*\\.(bazel|json) offline.invalid/$0\nblock offline.invalid\n"
     assert "downloader_config" not in plan_for(tree("2.21"), offline="true").rc_text
 
 

@@ -235,6 +235,11 @@ def test_uv_builds_again_for_every_setting_that_can_change_the_wheel(tree, cli):
     ("era", "lines", "note"),
     [
         ("2.21", "build --repo_env=HERMETIC_PYTHON_VERSION=3.8", "Not imported: Python 3.8. A wheel is for"),
+        (
+            "2.21",
+            "build --repo_env=HERMETIC_PYTHON_VERSION={}.{}-freethreaded".format(*sys.version_info),
+            "threaded. A",
+        ),
         ("2.15", 'build --action_env PYTHON_BIN_PATH="/opt/python"', "Not imported: Python at /opt/python."),
         ("2.15", 'build --action_env PYTHON_BIN_PATH="/opt/python"', 'Imported compiler = "gcc" (./configure was not'),
         ("2.15", 'build --action_env LD_LIBRARY_PATH="/opt/lib"', "Not imported: LD_LIBRARY_PATH=/opt/lib."),

@@ -3,6 +3,12 @@
 from rig import write
 
 PACKAGE = "tensorflow/tools/pip_package"
+# Fills in setup.py as recent trees do, with a requirement that shows the major version of CUDA.
+FILLER = """import sys
+given = dict(zip(sys.argv[1::2], sys.argv[2::2]))
+text = open(given["--template_file"]).read().replace("0.0.0", given["--tf_version"])
+open(given["--output_file"], "w").write(text.replace("wrapt", "nvidia-cu" + given["--cuda_version"]))
+"""
 FULL_SIZE = {"tensorflow/core/kernels/BUILD": ""}
 IMPORTS = "try-import %workspace%/.tf_configure.bazelrc\ntry-import %workspace%/.bazelrc.user\n"
 

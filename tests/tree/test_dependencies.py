@@ -1,6 +1,7 @@
 import pytest
 
 from rig.hosts import LINUX, found, plan_for, variables
+from tfbackend.errors import BackendError
 from tfbackend.host.indexes import package_indexes
 from tfbackend.host.model import Python
 from tfbackend.tree.dependencies import plain_name
@@ -78,3 +79,9 @@ def test_indexes_come_from_variables_and_then_from_pips_files(tmp_path):
     assert package_indexes(environ) == ("http://a/simple", "http://b")
     assert package_indexes(environ | {"UV_DEFAULT_INDEX": "http://c"})[0] == "http://c"
     assert package_indexes(environ | {"UV_DEFAULT_INDEX": "http://c", "PIP_INDEX_URL": "http://d"})[0] == "http://d"
+
+
+def test_a_malformed_index_is_refused_without_its_login():
+    with pytest.raises(BackendError, match="is not a valid address") as refusal:
+        package_indexes({"PIP_INDEX_URL": "http://me:hunter2@[fd00::1/simple"})
+    assert "hunter2" not in str(refusal.value)

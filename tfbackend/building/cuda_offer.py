@@ -1,6 +1,6 @@
 """Reads the list of CUDA downloads where a tree really gets it: in the rules_ml_toolchain that it pins.
 
-The archive is small, and is taken from wherever Bazel would take it.
+The archive is small, and is taken from Bazel's stores if it is there, or else from the mirror or its own address.
 """
 
 from __future__ import annotations
@@ -19,8 +19,6 @@ from tfbackend.state.bundle import offline_bundle
 from tfbackend.state.cache import Cache
 from tfbackend.tree.cuda_list import LIST_NAME, parse_cuda_list
 from tfbackend.tree.dependencies import TOOLCHAIN_RULES, Archive
-
-_TIMEOUT_SECONDS = 10
 
 
 def with_cuda_offer(facts: Facts, cache: Cache) -> Facts:
@@ -58,6 +56,6 @@ def _copies_of(archive: Archive, facts: Facts) -> Iterator[bytes]:
     for url in [] if settings.offline else web.mirror_first(archive.url, settings.download_mirror):
         with (
             contextlib.suppress(*web.FAILURES),
-            web.open_url(url, settings.ca_certificates, timeout=_TIMEOUT_SECONDS) as reply,
+            web.open_url(url, settings.ca_certificates, timeout=web.TIMEOUT_SECONDS) as reply,
         ):
             yield reply.read(MAX_TEXT_BYTES)

@@ -5,15 +5,10 @@ For an archive, Bazel falls back from the mirror to the original. For a registry
 
 from __future__ import annotations
 
-import urllib.error
-from http import HTTPStatus
-
 from tfbackend import web
 from tfbackend.plan.model import Facts
 from tfbackend.plan.rewriting import registries
 from tfbackend.settings.model import Settings
-
-_TIMEOUT_SECONDS = 10
 
 
 def with_mirror_examined(facts: Facts) -> Facts:
@@ -25,11 +20,5 @@ def with_mirror_examined(facts: Facts) -> Facts:
 
 def _is_on_mirror(registry: str, settings: Settings) -> bool:
     url = web.mirror_first(f"{registry}/bazel_registry.json", settings.download_mirror)[0]
-    try:
-        web.open_url(url, settings.ca_certificates, timeout=_TIMEOUT_SECONDS).close()
-    except urllib.error.HTTPError as answer:
-        answer.close()
-        return answer.code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)  # Bazel has the login in ~/.netrc.
-    except web.FAILURES:
-        return False
-    return True
+    answer = web.probe(url, settings.ca_certificates)
+    return not answer.is_missing and not answer.why_unreachable

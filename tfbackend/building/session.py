@@ -26,9 +26,9 @@ from tfbackend.tree.git import head_commit
 from tfbackend.versions import dotted
 
 
-def findings(job: Job, *, is_doctor: bool = False) -> list[Finding]:
+def findings(job: Job, *, packs_wheel: bool, is_doctor: bool = False) -> list[Finding]:
     """What the checks before a build have to say."""
-    found = preflight.examine(CheckContext(job.plan, job.bazel, job.cache, is_doctor))
+    found = preflight.examine(CheckContext(job.plan, job.bazel, job.cache, is_doctor, packs_wheel))
     found += [Finding("ok", choice, check="cuda") for choice in job.plan.choices]
     if refusal := refusal_to_overwrite(job.plan):
         found.append(Finding("error", refusal.problem, refusal.cure, "rc"))
@@ -36,9 +36,9 @@ def findings(job: Job, *, is_doctor: bool = False) -> list[Finding]:
 
 
 @contextlib.contextmanager
-def build_session(job: Job, title: str, listeners: Sequence[Listener]) -> Iterator[Runner]:
+def build_session(job: Job, title: str, listeners: Sequence[Listener], *, packs_wheel: bool) -> Iterator[Runner]:
     """Get ready to run Bazel, and record what happens in the block. `title` says what is being built."""
-    preflight.enforce(findings(job))
+    preflight.enforce(findings(job, packs_wheel=packs_wheel))
     with machine_lock(job.state) as waited, checkout_lock(job.tree.root) as waited_here:
         if waited or waited_here:
             job.refresh()

@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
     job, request = job_and_request(arguments)
     if job.settings.container:
         return repeat_in_container(job, request, arguments)
-    found = findings(job, is_doctor=True)
+    found = findings(job, packs_wheel=request.packs_wheel(job), is_doctor=True)
     try:
         request.check_tools(job)
     except BackendError as refusal:
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
         console.show_json({"ok": healthy, "findings": [finding._asdict() for finding in found]})
     else:
         for finding in found:
-            console.show(f"{finding.level:8}{finding.check:10}{finding.message}")
+            console.show(f"{finding.level:8}{finding.check:12}{finding.message}")
             if finding.fix:
-                console.show(f"{'':18}Fix: {finding.fix}")
+                console.show(f"{'':20}Fix: {finding.fix}")
     return 0 if healthy else 1

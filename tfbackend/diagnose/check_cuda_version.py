@@ -10,7 +10,6 @@ from tfbackend.plan.cuda import LIBRARIES
 from tfbackend.plan.model import Facts, Plan
 from tfbackend.plan.toolchain import host_clang
 from tfbackend.settings.kinds import Capability
-from tfbackend.tree.dependencies import TOOLCHAIN_RULES
 from tfbackend.versions import Numbers, dotted, numbers
 
 _MOST_VERSIONS_IN_RC = 2  # .bazelrc names a default or two. Any more come from the tree's list of downloads.
@@ -19,11 +18,10 @@ _MOST_VERSIONS_IN_RC = 2  # .bazelrc names a default or two. Any more come from 
 def check_downloads(plan: Plan) -> Iterator[Finding]:
     """Check the versions that were set or chosen against those that the tree can download."""
     settings, offer = plan.facts.settings, plan.facts.cuda_offer
-    local_copies = {"CUDA": settings.cuda_path, "CUDNN": settings.cudnn_path, "NCCL": settings.nccl_path}
     for setting, library in LIBRARIES.items():
         given, listed = getattr(settings, setting), offer.versions.get(library, [])
         used = numbers(plan.options.variables.get(f"HERMETIC_{library}_VERSION", ""))
-        if not used or local_copies[library]:
+        if not used or plan.options.variables.get(f"LOCAL_{library}_PATH"):
             continue
         if library == "NCCL":
             yield from _check_nccl(used, listed)
@@ -54,12 +52,7 @@ def _check_without_list(facts: Facts, setting: str, library: str, used: Numbers)
     """Check what can be, where the real list was out of reach and the tree has at most an old copy."""
     given, copied = getattr(facts.settings, setting), facts.cuda_offer.versions.get(library, [])
     newest_copied = copied[-1] if len(copied) > _MOST_VERSIONS_IN_RC else ()
-    if given and len(numbers(given)) == 1 and facts.tree.dependencies.toolchain_rules:
-        yield error(
-            f"`{setting}` is {given}, which means the newest that {TOOLCHAIN_RULES} lists, and that cannot be read.",
-            "Check the network, or give all three parts.",
-        )
-    elif given and used not in copied and (len(used) < 3 or used < newest_copied):
+    if given and used not in copied and (len(used) < 3 or used < newest_copied):
         fix = _versions(copied) if newest_copied else "Give all three parts."
         yield warning(f"`{setting}` is {given}, which this tree does not list.", fix)
     elif given and len(numbers(given)) == 2 and not cuda_tables.is_closed(library, numbers(given)):

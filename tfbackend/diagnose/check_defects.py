@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import functools
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -58,14 +59,14 @@ def check_defects(context: CheckContext) -> Iterator[Finding]:
         name, expected = condition
         trait = TRAITS[name](context)
         if isinstance(trait, list):
-            return expected in trait
+            return any(fnmatch.fnmatchcase(word, expected) for word in trait)
         return bool(trait) and SpecifierSet(expected).contains(dotted(trait))
 
     tree = context.plan.facts.tree
     for defect in defects() if tree.features.full_size else ():
         is_in_tree = all(marker.is_in(tree.root) for marker in defect.markers)
         if is_in_tree and all(map(holds, defect.when.items())) and not any(map(holds, defect.unless.items())):
-            report = error if defect.certain else warning
+            report = error if defect.certain and context.packs_wheel else warning
             yield report(f"{defect.problem} ({defect.source})", defect.fix)
 
 

@@ -24,7 +24,7 @@ def check_gpus(context: CheckContext) -> Iterator[Finding]:
     if not context.is_doctor or settings.rocm or settings.tpu or not plan.facts.tree.project.has_configure:
         return
     found = hardware.nvidia_gpus()
-    if found.capabilities and settings.cuda:
+    if found.driver and settings.cuda:
         yield from _check_driver(plan, found)
     elif found.capabilities and not plan.options.has_config("cuda"):
         newer_tree = release_that_serves(plan.facts, max(map(cuda_tables.first_cuda, found.capabilities)))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ssl
-import urllib.error
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -11,17 +9,21 @@ from urllib.parse import urlsplit
 from tfbackend import web
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.plan.model import Facts
+from tfbackend.plan.rewriting import logins_by_host, web_indexes
 from tfbackend.settings.model import Settings
 
 # TensorFlow asks its own mirror for each archive, and then the original, which is nearly always on GitHub.
 SOURCES = ("https://storage.googleapis.com/", "https://github.com/")
 _OTHER_WAYS = ("distdir", "repository_cache", "vendor_dir", "experimental_remote_downloader", "remote_downloader")
-_TIMEOUT_SECONDS = 10
 _FIX = "Set HTTPS_PROXY (with http://), `download_mirror`, or `offline` with a prefetched folder."
 
 
 def check_network(context: CheckContext) -> Iterator[Finding]:
-    facts = context.plan.facts
+    yield from _check_indexes(context.plan.facts)
+    yield from _check_hosts(context.plan.facts)
+
+
+def _check_hosts(facts: Facts) -> Iterator[Finding]:
     settings = facts.settings
     has_downloaded = (facts.state.downloads / "content_addressable").exists()
     if not facts.tree.features.full_size or settings.offline or has_downloaded or _downloads_another_way(facts):
@@ -43,22 +45,33 @@ def check_network(context: CheckContext) -> Iterator[Finding]:
 
 
 def _downloads_another_way(facts: Facts) -> bool:
-    """Whether the user has given Bazel a source or a proxy that we would not find."""
+    """Whether the user has given Bazel a source or a proxy that we would not find, or told it to fetch nothing."""
     requested = facts.requested()
     rules = [*requested.values("downloader_config"), *requested.values("experimental_downloader_config")]
     has_own_rules = any(name not in facts.tree.bazelrc for name in rules)
     startup = [word for line in facts.tree.rc if line.scope == "startup" for word in line.words]
-    has_own_proxy = any("proxy" in word.lower() for word in (*startup, *facts.settings.startup_flags))
-    return has_own_rules or has_own_proxy or any(map(requested.values, _OTHER_WAYS))
+    may_name_proxy = (*startup, *facts.settings.startup_flags, *requested.variables)
+    has_own_proxy = any("proxy" in word.lower() for word in may_name_proxy)
+    fetches_nothing = "--nofetch" in requested or requested.last("fetch") in ("false", "no", "0")
+    return has_own_rules or has_own_proxy or fetches_nothing or any(map(requested.values, _OTHER_WAYS))
 
 
 def _why_unreachable(url: str, settings: Settings) -> str:
-    """Any answer will do, even a refusal or a certificate that only Bazel trusts."""
-    try:
-        web.open_url(url, settings.ca_certificates, timeout=_TIMEOUT_SECONDS).close()
-    except urllib.error.HTTPError as answer:
-        answer.close()
-    except web.FAILURES as failure:
-        reason = failure.reason if isinstance(failure, urllib.error.URLError) else failure
-        return "" if isinstance(reason, ssl.SSLCertVerificationError) else str(reason)
-    return ""
+    return web.probe(url, settings.ca_certificates).why_unreachable
+
+
+def _check_indexes(facts: Facts) -> Iterator[Finding]:
+    """Where Bazel asks the package index itself, it can follow only a part of what pip is told."""
+    if facts.settings.offline or not facts.tree.dependencies.bazel_asks_pypi:
+        return
+    if facts.host.environ.get("PIP_NO_INDEX") or len(web_indexes(facts)) < len(facts.host.indexes):
+        yield warning(
+            "pip is told to take packages from a folder, but this tree has Bazel get them, and only from a server.",
+            "Serve the folder as an index, or use `offline` with a prefetched folder.",
+        )
+    for host, logins in logins_by_host(facts).items():
+        if len(set(logins)) > 1:
+            yield warning(
+                f"Your indexes on {host} have different logins, and Bazel can send only the first.",
+                "Give them a login that serves all.",
+            )

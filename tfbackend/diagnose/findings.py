@@ -14,6 +14,7 @@ class CheckContext(NamedTuple):
     bazel: Bazel | None
     cache: Cache
     is_doctor: bool = False  # The user asked for the checks, and so wants to hear everything.
+    packs_wheel: bool = True  # Other goals need only a part of the tree.
 
 
 class Finding(NamedTuple):

@@ -86,7 +86,7 @@ def nvidia_gpus() -> NvidiaGpus:
         return NvidiaGpus(why_none="No GPU was found, since nvidia-smi is not installed.")
     query = ["nvidia-smi", "--query-gpu=compute_cap,driver_version,name", "--format=csv,noheader"]
     result = process.capture(query, timeout=30)
-    found = re.findall(r"^\s*(\d+)\.(\d), *([\d.]+), *(.*\S)", result.stdout, re.MULTILINE) if result.ok else []
+    found = re.findall(r"^\s*(\d+)\.(\d), *([^,\n]*), *(.*\S)", result.stdout, re.MULTILINE) if result.ok else []
     if not found:
         said = f"{result.stdout}\n{result.stderr}".strip().partition("\n")[0]
         return NvidiaGpus(why_none=f"No GPU was found. nvidia-smi said {said!r:.200}.")

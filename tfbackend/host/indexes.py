@@ -6,11 +6,13 @@ import configparser
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import platformdirs
 
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text
+from tfbackend.secrets import without_login
 from tfbackend.state.venvs import with_uvs_sources
 
 PYPI = "https://pypi.org/simple"
@@ -21,7 +23,18 @@ def package_indexes(environ: Mapping[str, str]) -> tuple[str, ...]:
     environ, configured = with_uvs_sources(environ), _pip_configuration(environ)
     main = environ.get("PIP_INDEX_URL") or configured.get("index-url") or PYPI
     extra = environ.get("PIP_EXTRA_INDEX_URL") or configured.get("extra-index-url", "")
-    return tuple(url.rstrip("/") for url in (main.strip(), *extra.split()))
+    return tuple(map(_checked, (main.strip(), *extra.split())))
+
+
+def _checked(index: str) -> str:
+    try:
+        urlsplit(without_login(index))
+    except ValueError as error:
+        raise BackendError(
+            f"The package index {without_login(index)} is not a valid address: {error}.",
+            "Correct it in pip's or uv's variables, or in pip's configuration.",
+        ) from None
+    return index.rstrip("/")
 
 
 def _pip_configuration(environ: Mapping[str, str]) -> dict[str, str]:

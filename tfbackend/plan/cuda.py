@@ -24,6 +24,7 @@ from tfbackend.settings.configure import VARIABLES
 from tfbackend.settings.kinds import Capability
 from tfbackend.settings.model import Source
 from tfbackend.systems import System
+from tfbackend.tree.dependencies import TOOLCHAIN_RULES
 from tfbackend.tree.features import NVCC_WITH_CLANG
 from tfbackend.tree.model import Tree
 from tfbackend.versions import Numbers, dotted, numbers
@@ -138,12 +139,24 @@ def _hermetic(facts: Facts, toolchain: Toolchain) -> Iterator[Option]:
     for setting, variable in _VARIABLES.items():
         value = getattr(facts.settings, setting)
         if value and setting in LIBRARIES:
+            _refuse_major_without_list(facts, setting, value)
             value = dotted(cuda if setting == "cuda_version" else exact_version(facts, LIBRARIES[setting], value))
         if value:
             yield repo_env(variable.hermetic, value, setting)
     if toolchain.capabilities:
         listed = _as_sm_list(toolchain.capabilities)
         yield repo_env("HERMETIC_CUDA_COMPUTE_CAPABILITIES", listed, "compute_capabilities")
+
+
+def _refuse_major_without_list(facts: Facts, setting: str, given: str) -> None:
+    """A major version means the newest on offer, and the tree's dead copy of the list would give an older one."""
+    is_local = getattr(facts.settings, setting.replace("_version", "_path"))
+    is_list_missing = facts.tree.dependencies.toolchain_rules and not facts.cuda_offer.is_complete
+    if len(numbers(given)) == 1 and is_list_missing and not is_local and setting != "nccl_version":
+        raise BackendError(
+            f"`{setting}` is {given}, which means the newest that {TOOLCHAIN_RULES} lists, and that cannot be read.",
+            "Check the network, or give all three parts.",
+        )
 
 
 def _non_default_version(facts: Facts, compilers_config: str, cuda: Numbers) -> Iterator[Option]:

@@ -38,16 +38,28 @@ def registries(facts: Facts) -> list[str]:
 
 
 def index_credentials(facts: Facts) -> list[Credentials]:
-    logins = {urlsplit(without_login(url)).hostname or "": login for url in _indexes(facts) if (login := login_in(url))}
     return [
-        Credentials(f"index-{number}", f"TFBACKEND_INDEX_TOKEN_{number}", [host], login_header(login), "your index")
-        for number, (host, login) in enumerate(logins.items())
+        Credentials(f"index-{number}", f"TFBACKEND_INDEX_TOKEN_{number}", [host], login_header(logins[0]), "your index")
+        for number, (host, logins) in enumerate(logins_by_host(facts).items())
     ]
 
 
+def logins_by_host(facts: Facts) -> dict[str, list[str]]:
+    logins: dict[str, list[str]] = {}
+    for url in _indexes(facts):
+        if login := login_in(url):
+            logins.setdefault(urlsplit(without_login(url)).hostname or "", []).append(login)
+    return logins
+
+
+def web_indexes(facts: Facts) -> list[str]:
+    """The user's indexes, less the folders, to which Bazel cannot be sent."""
+    return [url for url in facts.host.indexes if url.startswith(("http://", "https://"))]
+
+
 def _indexes(facts: Facts) -> list[str]:
-    """The indexes for Bazel to ask in PyPI's place. It cannot be sent to a folder."""
-    usable = [url for url in facts.host.indexes if url.startswith(("http://", "https://"))]
+    """The indexes for Bazel to ask in PyPI's place."""
+    usable = web_indexes(facts)
     return [] if usable == [PYPI] or facts.settings.offline else usable
 
 

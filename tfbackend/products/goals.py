@@ -209,9 +209,12 @@ class Request(NamedTuple):
     def targets(self, job: Job) -> list[str]:
         return list(dict.fromkeys(target for goal in self.goals for target in goal.targets(job)))
 
+    def packs_wheel(self, job: Job) -> bool:
+        return any(goal.packs_wheel(job) for goal in self.goals)
+
     def check_tools(self, job: Job) -> None:
         """Refuse if this machine lacks a tool that is run only after the build."""
-        if job.settings.repair and any(goal.packs_wheel(job) for goal in self.goals):
+        if job.settings.repair and self.packs_wheel(job):
             check_repair_tools()
 
     def build(self, job: Job, to: Destinations) -> Delivered:
@@ -227,7 +230,8 @@ class Request(NamedTuple):
     def _build_here(self, job: Job, to: Destinations) -> RecordFields:
         self.check_tools(job)
         title = ", ".join(goal.title(job) for goal in self.goals)
-        with build_session(job, title, [StatusLine(), HistoryKeeper(), Forecaster()]) as runner:
+        listeners = [StatusLine(), HistoryKeeper(), Forecaster()]
+        with build_session(job, title, listeners, packs_wheel=self.packs_wheel(job)) as runner:
             built = runner.build(self.targets(job), *(flag for goal in self.goals for flag in goal.flags(job)))
             results = []
             for goal in self.goals:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import re
 import sys
@@ -11,12 +13,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfbackend import console, process
+from tfbackend import console, process, rc_syntax
+from tfbackend.building.container import ask_in_container
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, write_if_changed
 from tfbackend.host.python import named_python, running_python
 from tfbackend.plan.naming import identifying_options, identity_as_built
+from tfbackend.plan.options import EffectiveOptions
 from tfbackend.plan.platforms import wheel_tag
 from tfbackend.products.goals import staged_wheel
 from tfbackend.products.wheelfile import core_metadata, open_wheel, with_field
@@ -59,14 +63,23 @@ def predicted(job: Job, *, as_planned: bool) -> dict[str, bytes]:
     if variables.get("WHEEL_COLLAB") or os.environ.get("WHEEL_COLLAB"):
         raise Unpredictable("WHEEL_COLLAB changes the dependencies.")
     if as_planned and job.settings.cuda and script.with_name(_FILLER).is_file():
-        if not job.settings.container:
-            variables = job.plan.options.variables
-        elif not job.settings.cuda_version:
-            raise Unpredictable("the container's compiler and GPUs decide its CUDA. Set `cuda_version` to avoid that.")
+        # Metadata is also asked for where nothing can be built, and there no wheel can disagree with it.
+        with contextlib.suppress(BackendError):
+            variables = _planned_variables(job)
     files = predict(job.tree.root, script, name, version, variables.get("HERMETIC_CUDA_VERSION", ""), dict(os.environ))
     if job.identity.label:
         files["METADATA"] = with_field(files["METADATA"], "Version", with_label(version, job.identity.label))
     return files
+
+
+def _planned_variables(job: Job) -> dict[str, str]:
+    if not job.settings.container:
+        return job.plan.options.variables
+    answer = ask_in_container(job, ["plan", "--json"])
+    if not answer.ok:
+        raise BackendError(answer.tail)
+    generated = rc_syntax.parse(json.loads(answer.stdout)["bazelrc"])
+    return EffectiveOptions(rc_syntax.expand(job.tree.rc_with(generated), "linux")).variables
 
 
 def built_metadata(job: Job, folder: Path) -> str:

@@ -34,7 +34,7 @@ def prefetch(job: Job, folder: Path, targets: Sequence[str]) -> None:
     is_new = bundle.is_complete() is None
     if is_new and folder.exists() and any(folder.iterdir()):
         raise BackendError(f"{folder} holds other files.", "Name a new folder, or one from an earlier prefetch.")
-    with build_session(job, f"a prefetch into {bundle.root}", [StatusLine()]) as runner:
+    with build_session(job, f"a prefetch into {bundle.root}", [StatusLine()], packs_wheel=False) as runner:
         if is_new:
             bundle.mark(complete=False)
         facts = runner.plan.facts

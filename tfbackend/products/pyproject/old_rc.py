@@ -19,7 +19,7 @@ from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.sources import canonical
 from tfbackend.systems import this_architecture, this_system
 from tfbackend.tree.model import Tree, secret_flags_in
-from tfbackend.versions import dotted, numbers
+from tfbackend.versions import numbers
 
 USERS_RC = ".bazelrc.user"
 _PRIVATE_BACKUPS = ".tf_configure.bazelrc.private"  # An sdist leaves out every name that starts as the rc's does.
@@ -86,7 +86,7 @@ class OldRc:
         planned, running = self._imported.planned, running_python()
         version = planned.get("HERMETIC_PYTHON_VERSION") or planned.get("TF_PYTHON_VERSION")
         path = planned.get("PYTHON_BIN_PATH")
-        if version and numbers(version)[:2] != running.version:
+        if version and (numbers(version)[:2], "freethreaded" in version) != (running.version, running.free_threaded):
             other = version
         elif path and not version and os.path.realpath(path) != os.path.realpath(running.executable):
             other = f"at {path}"
@@ -95,7 +95,7 @@ class OldRc:
         if other:
             yield (
                 f"Not imported: Python {other}. A wheel is for the Python that builds it, which here is "
-                f"{dotted(running.version)} at {running.executable}. Use the other's pip, or name it in `python`."
+                f"{running.hermetic_name} at {running.executable}. Use the other's pip, or name it in `python`."
             )
         for name in _SEARCH_PATHS:
             if planned.get(name):
