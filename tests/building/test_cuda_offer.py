@@ -32,7 +32,7 @@ DEAD_COPY = {"third_party/gpus/cuda/hermetic/cuda_redist_versions.bzl": 'CUDA_RE
 @pytest.fixture
 def planned(tree):
     def plan(url, **settings):
-        root = tree("2.21", DEAD_COPY | {"WORKSPACE": WORKSPACE.format(url=url)})
+        root = tree("2.21", DEAD_COPY | {"WORKSPACE": WORKSPACE.format(url=url).replace("\n", " \r\n")})
         job = Job(root, {"cuda": "true", "compute_capabilities": "8.0", "compiler": "gcc", **settings})
         made = job.plan
         job.cache.save()

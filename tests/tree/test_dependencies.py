@@ -81,7 +81,8 @@ def test_indexes_come_from_variables_and_then_from_pips_files(tmp_path):
     assert package_indexes(environ | {"UV_DEFAULT_INDEX": "http://c", "PIP_INDEX_URL": "http://d"})[0] == "http://d"
 
 
-def test_a_malformed_index_is_refused_without_its_login():
+@pytest.mark.parametrize("index", ["http://{}[fd00::1/simple", '"http://{}a/simple"', "http://{}a/simple  # Ours."])
+def test_a_malformed_index_is_refused_without_its_login(index):
     with pytest.raises(BackendError, match="is not a valid address") as refusal:
-        package_indexes({"PIP_INDEX_URL": "http://me:hunter2@[fd00::1/simple"})
+        package_indexes({"PIP_INDEX_URL": index.format("me:hunter2@")})
     assert "hunter2" not in str(refusal.value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import configparser
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -29,6 +30,8 @@ def package_indexes(environ: Mapping[str, str]) -> tuple[str, ...]:
 def _checked(index: str) -> str:
     try:
         urlsplit(without_login(index))
+        if re.match(r"""["']|https?://.*\s""", index):
+            raise ValueError("pip takes quotes, spaces and a comment for part of it")
     except ValueError as error:
         raise BackendError(
             f"The package index {without_login(index)} is not a valid address: {error}.",

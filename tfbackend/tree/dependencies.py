@@ -98,7 +98,7 @@ def _python_rules(root: Path, name: str) -> str:
 
 def _archive_named(name: str, declarations: str) -> Archive | None:
     """The download of an `http_archive` or an `archive_override`."""
-    for arguments in re.findall(rf'name = "{name}",\n(.*?)\n *\)\n', declarations + "\n", re.DOTALL):
+    for arguments in re.findall(rf'name = "{name}",\s(.*?)\n *\)\s', declarations + "\n", re.DOTALL):
         url = re.search(r'"(https?://[^"]+)"', arguments)
         if url and (checksum := re.search(r'sha256 = "([0-9a-f]{64})"', arguments)):
             return Archive(url[1], checksum[1])
