@@ -34,6 +34,7 @@ def test_nothing_is_asked_where_the_files_may_come_another_way(network, tmp_path
         network(url, offline="true")
         network(url, bazel_flags="--distdir=/archives")
         network(url, bazel_flags="--nofetch")
+        network(url, bazel_flags="--experimental_repository_disable_download")
         network(url, bazel_flags="--repo_env=HTTPS_PROXY=http://proxy.test")
         write(tmp_path, {"state/v1/downloads/content_addressable/sha256/0/file": ""})
         network(url)

@@ -10,6 +10,7 @@ from tfbackend import web
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.plan.model import Facts
 from tfbackend.plan.rewriting import logins_by_host, web_indexes
+from tfbackend.rc_syntax import is_on
 from tfbackend.settings.model import Settings
 
 # TensorFlow asks its own mirror for each archive, and then the original, which is nearly always on GitHub.
@@ -26,7 +27,9 @@ def check_network(context: CheckContext) -> Iterator[Finding]:
 def _check_hosts(facts: Facts) -> Iterator[Finding]:
     settings = facts.settings
     has_downloaded = (facts.state.downloads / "content_addressable").exists()
-    if not facts.tree.features.full_size or settings.offline or has_downloaded or _downloads_another_way(facts):
+    if not facts.tree.features.full_size or settings.offline or has_downloaded:
+        return
+    if _downloads_nothing(facts) or _downloads_another_way(facts):
         return
     if settings.download_mirror and not _why_unreachable(settings.download_mirror, settings):
         yield ok("The mirror answers.")
@@ -45,15 +48,19 @@ def _check_hosts(facts: Facts) -> Iterator[Finding]:
 
 
 def _downloads_another_way(facts: Facts) -> bool:
-    """Whether the user has given Bazel a source or a proxy that we would not find, or told it to fetch nothing."""
+    """Whether the user has given Bazel a source or a proxy that we would not find."""
     requested = facts.requested()
     rules = [*requested.values("downloader_config"), *requested.values("experimental_downloader_config")]
     has_own_rules = any(name not in facts.tree.bazelrc for name in rules)
     startup = [word for line in facts.tree.rc if line.scope == "startup" for word in line.words]
     may_name_proxy = (*startup, *facts.settings.startup_flags, *requested.variables)
     has_own_proxy = any("proxy" in word.lower() for word in may_name_proxy)
-    fetches_nothing = "--nofetch" in requested or requested.last("fetch") in ("false", "no", "0")
-    return has_own_rules or has_own_proxy or fetches_nothing or any(map(requested.values, _OTHER_WAYS))
+    return has_own_rules or has_own_proxy or any(map(requested.values, _OTHER_WAYS))
+
+
+def _downloads_nothing(facts: Facts) -> bool:
+    flags = [flag.replace("experimental_", "", 1) for flag in facts.requested().flags]
+    return not is_on(flags, "fetch", default=True) or is_on(flags, "repository_disable_download", default=False)
 
 
 def _why_unreachable(url: str, settings: Settings) -> str:
