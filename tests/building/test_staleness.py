@@ -54,6 +54,11 @@ def test_the_compiler_proper_is_in_the_keys_and_a_changed_header_bypasses_the_re
         toolchain.set_header(100)
         assert (toolchain.total(), checkout.actions) == (110, 3)
         assert "site.h changed, and a remote cache cannot tell" in checkout.said
+        library = checkout.root / "bazel-bin/minitf/_core.so"
+        before = library.read_bytes()
+        toolchain.set_header(200)
+        checkout.tfbackend("bazel", "build", "--remote_accept_cached", "--", "//minitf:_core.so")
+        assert library.read_bytes() != before
 
 
 @pytest.mark.parametrize("version", ["7.7.1", "5.4.1"])

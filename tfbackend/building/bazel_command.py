@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tfbackend import process, rc_syntax
 from tfbackend.building.configure import configure, local_wheels_hidden
@@ -30,6 +29,7 @@ _FOR_REPOSITORIES = re.compile(
 def run_bazel(job: Job, arguments: Sequence[str], listeners: Sequence[Listener]) -> int:
     place = _place_of_command(arguments)
     command = "".join(arguments[place : place + 1])
+    typed, after_flags = _split_at_dashes(arguments[place + 1 :])
     with checkout_lock(job.tree.root) as waited, contextlib.ExitStack() as during:
         if waited:
             job.refresh()
@@ -37,17 +37,17 @@ def run_bazel(job: Job, arguments: Sequence[str], listeners: Sequence[Listener])
         configure(plan, job.checkout)
         job.cache.save()
         environment = plan.environment | bazel.environment
-        flags: list[str] = []
+        defaults: list[str] = []  # What is typed overrides these.
+        guards: list[str] = []  # These override what is typed, which could bring back a stale result.
         if command in _WITHOUT_BUILD_OPTIONS:
-            flags, secret_variables = _repository_options(plan)
+            defaults, secret_variables = _repository_options(plan)
             environment |= secret_variables
         if command in _BUILDING:
             Listeners(listeners, job.state.generated).notify(lambda listener: listener.on_bazel_command(plan))
-            typed_flags = _typed_flags(arguments[place + 1 :])
-            as_typed = plan._replace(options=EffectiveOptions([*plan.options.flags, *typed_flags]))
-            flags = during.enter_context(guarding_against_staleness(as_typed, job.cache, lambda: True))
+            as_typed = plan._replace(options=EffectiveOptions([*plan.options.flags, *rc_syntax.flags(typed)]))
+            guards = during.enter_context(guarding_against_staleness(as_typed, job.cache, lambda: True))
         during.enter_context(local_wheels_hidden(job.tree))
-        words = [*bazel.command, *plan.rc.startup, *arguments[: place + 1], *flags, *arguments[place + 1 :]]
+        words = [*bazel.command, *plan.rc.startup, *arguments[: place + 1], *defaults, *typed, *guards, *after_flags]
         return process.attached(words, cwd=job.tree.root, env=environment)
 
 
@@ -56,9 +56,10 @@ def _place_of_command(arguments: Sequence[str]) -> int:
     return next((place for place, word in enumerate(arguments) if re.fullmatch(r"[a-z][a-z_-]*", word)), len(arguments))
 
 
-def _typed_flags(words: Sequence[str]) -> Iterator[str]:
-    """Bazel's own flags among the words that follow its command. Those after `--` are the target's."""
-    return rc_syntax.flags(list(itertools.takewhile(lambda word: word != "--", words)))
+def _split_at_dashes(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """The words among which Bazel looks for its own flags, and the rest, from `--` on."""
+    end = words.index("--") if "--" in words else len(words)
+    return words[:end], words[end:]
 
 
 def _repository_options(plan: Plan) -> tuple[list[str], dict[str, str]]:
