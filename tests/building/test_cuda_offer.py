@@ -22,7 +22,7 @@ WORKSPACE = f"""
 http_archive(
     name = "rules_ml_toolchain",
     sha256 = "{hashlib.sha256(RULES).hexdigest()}",
-    urls = ["{{url}}/rules.tar.gz"],
+    urls = ["{{url}}/rules.tar.gz", "{{url}}/spare/rules.tar.gz"],
 )
 load("@rules_ml_toolchain//gpu/cuda:configure.bzl", "configure")
 """
@@ -48,6 +48,11 @@ def test_a_major_version_means_its_newest_and_the_list_is_kept(planned):
         assert found("cuda", planned(url, cuda_version="13.1")).startswith("ok: CUDA 13.1.1")
         assert "does not list. It lists 12.5.1, 13.0.0," in found("cuda", planned(url, cuda_version="13.2.0"))
     assert asked == ["/rules.tar.gz"]
+
+
+def test_the_archives_next_address_is_tried(planned):
+    with servers.web(lambda path: RULES if "spare" in path else 404) as (url, _):
+        assert planned(url, cuda_version="13").toolchain.cuda_version == (13, 1, 1)
 
 
 @pytest.mark.parametrize("reply", [404, archive_of({"cuda_redist_versions.bzl": LIST})])

@@ -72,6 +72,21 @@ def test_a_lock_of_the_users_is_used_or_said_to_be_ignored(tree):
     assert "reads only its own requirements_lock" in found("env", plan_for(tree("master", MODULE), environ=own))
 
 
+def test_an_archive_is_sought_on_tensorflows_mirror_first_where_the_tree_says_so(tree):
+    workspace = f"""tf_http_archive(
+    name = "rules_ml_toolchain",
+    sha256 = "{"0" * 64}",
+    urls = tf_mirror_urls(
+        "https://example.org/rules.tar.gz",
+    ),
+)
+"""
+    assert plan_for(tree("2.21", {"WORKSPACE": workspace})).facts.tree.dependencies.toolchain_rules.urls == (
+        "https://storage.googleapis.com/mirror.tensorflow.org/example.org/rules.tar.gz",
+        "https://example.org/rules.tar.gz",
+    )
+
+
 def test_indexes_come_from_variables_and_then_from_pips_files(tmp_path):
     file = tmp_path / "pip.conf"
     file.write_bytes(b"\xef\xbb\xbf[global]\r\nindex_url = http://a/simple/\r\nextra-index-url =\r\n  http://b\r\n")

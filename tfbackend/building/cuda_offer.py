@@ -1,6 +1,6 @@
 """Reads the list of CUDA downloads where a tree really gets it: in the rules_ml_toolchain that it pins.
 
-The archive is small, and is taken from Bazel's stores if it is there, or else from the mirror or its own address.
+The archive is small, and is taken from Bazel's stores if it is there, or else from the mirror or its own addresses.
 """
 
 from __future__ import annotations
@@ -49,11 +49,12 @@ def _copies_of(archive: Archive, facts: Facts) -> Iterator[bytes]:
     bundle = offline_bundle(settings)
     stores = [bundle and bundle.downloads, requested.folder("repository_cache", root), facts.state.downloads]
     paths = [store / "content_addressable/sha256" / archive.sha256 / "file" for store in stores if store]
-    paths += [root / folder / posixpath.basename(archive.url) for folder in requested.values("distdir")]
+    paths += [root / folder / posixpath.basename(url) for folder in requested.values("distdir") for url in archive.urls]
     for path in paths:
         with contextlib.suppress(OSError):
             yield path.read_bytes()
-    for url in [] if settings.offline else web.mirror_first(archive.url, settings.download_mirror):
+    urls = [each for url in archive.urls for each in web.mirror_first(url, settings.download_mirror)]
+    for url in [] if settings.offline else urls:
         with (
             contextlib.suppress(*web.FAILURES),
             web.open_url(url, settings.ca_certificates, timeout=web.TIMEOUT_SECONDS) as reply,

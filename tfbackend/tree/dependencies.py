@@ -22,10 +22,11 @@ _BZLMOD_BY_DEFAULT, _NO_WORKSPACE_BY_DEFAULT = (7,), (8,)  # Versions of Bazel.
 _PYTHON_FOLDERS = ("third_party/xla/third_party/py", "third_party/py")
 _ABSEIL_RULES = ("third_party/xla/third_party/absl/workspace.bzl", "third_party/absl/workspace.bzl")
 _MACROS_OF_WORKSPACE = ("tensorflow/workspace?.bzl", "workspace?.bzl")
+_TENSORFLOW_MIRROR = "https://storage.googleapis.com/mirror.tensorflow.org/"
 
 
 class Archive(NamedTuple):
-    url: str
+    urls: tuple[str, ...]  # In the order in which Bazel tries them.
     sha256: str
 
 
@@ -99,11 +100,13 @@ def _python_rules(root: Path, name: str) -> str:
 def _archive_named(name: str, declarations: str) -> Archive | None:
     """The download of an `http_archive` or an `archive_override`."""
     for arguments in re.findall(rf'name = "{name}",\s(.*?)\n *\)\s', declarations + "\n", re.DOTALL):
-        url = re.search(r'"(https?://[^"]+)"', arguments)
-        if url and (checksum := re.search(r'sha256 = "([0-9a-f]{64})"', arguments)):
-            return Archive(url[1], checksum[1])
-        if url and (integrity := re.search(r'integrity = "sha256-([A-Za-z0-9+/]{43}=)"', arguments)):
-            return Archive(url[1], base64.b64decode(integrity[1]).hex())
+        urls = tuple(re.findall(r'"(https?://[^"]+)"', arguments))
+        if mirrored := re.search(r'tf_mirror_urls\(\s*"https://([^"]+)"', arguments):
+            urls = (_TENSORFLOW_MIRROR + mirrored[1], *urls)
+        if urls and (checksum := re.search(r'sha256 = "([0-9a-f]{64})"', arguments)):
+            return Archive(urls, checksum[1])
+        if urls and (integrity := re.search(r'integrity = "sha256-([A-Za-z0-9+/]{43}=)"', arguments)):
+            return Archive(urls, base64.b64decode(integrity[1]).hex())
     return None
 
 
