@@ -9,6 +9,7 @@ from pathlib import Path
 from tfbackend.bazel import disk_cache
 from tfbackend.bazel.outputs import workspace_of
 from tfbackend.bazel.trust import write_trust_store
+from tfbackend.building.git_version import refresh_git_version
 from tfbackend.building.module_lock import supply_lock_for_offline
 from tfbackend.errors import BackendError
 from tfbackend.files import PRIVATE_FOLDER, NewerFormat, atomically, write_if_changed
@@ -71,18 +72,24 @@ def prepare(plan: Plan, checkout: Path) -> None:
     if folder := build_venv(facts):
         ensure_venv(folder, python, facts.settings, facts.tree.build_packages)
     supply_lock_for_offline(facts)
+    for base in output_bases(plan):
+        refresh_git_version(facts.tree.root, base, python)
     for helper in plan.helpers:
         write_if_changed(helper.path, helper.text, mode=helper.mode)
 
 
+def output_bases(plan: Plan) -> list[Path]:
+    """Where Bazel keeps this checkout's outputs, whether we chose the place or the user did."""
+    if base := plan.output_base or resources.users_startup_folder(plan.facts, "output_base"):
+        return [base]
+    if user_root := resources.users_startup_folder(plan.facts, "output_user_root"):
+        return [each for each in user_root.glob("*") if workspace_of(each) == plan.facts.tree.root]
+    return []
+
+
 def output_folders(plan: Plan) -> list[Path]:
     """The checkout's `bazel-out`, if it has one yet."""
-    bases = []
-    if base := plan.output_base or resources.users_startup_folder(plan.facts, "output_base"):
-        bases = [base]
-    elif user_root := resources.users_startup_folder(plan.facts, "output_user_root"):
-        bases = [each for each in user_root.glob("*") if workspace_of(each) == plan.facts.tree.root]
-    return [folder for each in bases for folder in each.glob("execroot/*/bazel-out")]
+    return [folder for base in output_bases(plan) for folder in base.glob("execroot/*/bazel-out")]
 
 
 @contextlib.contextmanager
