@@ -42,4 +42,5 @@ run(python, "-m", "ruff", "format", "--check", "--quiet")
 run(python, "-m", "mypy")
 run(python, "-m", "mypy", "--platform=win32")  # Finds POSIX-only calls on the Windows path.
 every_marker = ("-m", "")  # Bare pytest runs only the quick tests.
-run(python, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *every_marker, *sys.argv[1:])
+# Three keep two cores busy, since each often waits for a server, a download or the disk.
+run(python, "-m", "pytest", "--numprocesses=3", "--dist=loadfile", *every_marker, *sys.argv[1:])

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import zipfile
 from pathlib import Path
@@ -22,6 +23,25 @@ NO_DOWNLOADS = "build --experimental_repository_disable_download\n"
 # These servers live for seconds, so the JVM's optimising compiler would only slow them down.
 QUICK_START = "startup --host_jvm_args=-XX:TieredStopAtLevel=1 --host_jvm_args=-XX:+UseSerialGC\n"
 WHEEL_TARGET = "//tensorflow/tools/pip_package:wheel"
+
+
+@tools.shared
+def _class_archive_option(version):
+    """An rc line that spares each server a quarter of its start, by an archive of the classes that a build loads."""
+    if version != "7.7.1":  # The others start too rarely to repay it, or run on a Java that has no such archives.
+        return ""
+    bazel = tools.bazel(version)
+    archive = bazel.parents[1] / "classes.jsa"
+    if not archive.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            root = shutil.copytree(EXAMPLES / "minitf", Path(scratch, "minitf"))
+            write(root, {".bazelrc.user": f"{NO_DOWNLOADS}{QUICK_START}startup --batch --output_base={scratch}/out\n"})
+            record = f"--host_jvm_args=-XX:ArchiveClassesAtExit={archive}"
+            env = os.environ | {"JAVA_HOME": str(bazel.parents[1] / "lib/jvm")}
+            options = [f"--disk_cache={scratch}/cache", f"--repo_env=PYTHON_BIN_PATH={sys.executable}"]
+            tools.run(bazel, record, "build", *options, "//minitf:kernel", cwd=root, env=env)
+            remove(Path(scratch, "out"))
+    return f"startup --host_jvm_args=-XX:SharedArchiveFile={archive}\n"
 
 
 class Checkout:
@@ -40,7 +60,7 @@ class Checkout:
             remove(path)
         self.started_log.write_text("")
         shutil.copytree(EXAMPLES / "minitf", self.root, dirs_exist_ok=True, copy_function=shutil.copy)
-        write(self.home, {".bazelrc": NO_DOWNLOADS + QUICK_START})
+        write(self.home, {".bazelrc": NO_DOWNLOADS + QUICK_START + _class_archive_option(self.version)})
         write(self.root, {".bazelversion": self.version})
         replace(
             self.root / "pyproject.toml", "requires = []", f'requires = ["tfbackend @ {tools.own_wheel().as_uri()}"]'
