@@ -240,6 +240,50 @@ def _signal_group(child: subprocess.Popen[Any], *, forcibly: bool) -> None:
 
 
 @contextlib.contextmanager
+def pausing() -> Iterator[Callable[[list[psutil.Process]], None]]:
+    """Yield a function that pauses these processes and resumes all others. None stays paused, even if we are killed.
+
+    A shell is told of each process before it is paused. When the pipe closes, it resumes those of the last line.
+    """
+    resume_at_end = "while read -r line; do paused=$line; done; kill -s CONT $paused"
+    paused: set[psutil.Process] = set()
+    guard: subprocess.Popen[bytes] | None = None
+
+    def tell_guard(processes: set[psutil.Process]) -> None:
+        nonlocal guard
+        pipe, silent = subprocess.PIPE, subprocess.DEVNULL
+        guard = guard or subprocess.Popen(
+            ["/bin/sh", "-c", resume_at_end], stdin=pipe, stdout=silent, stderr=silent, start_new_session=True
+        )
+        assert guard.stdin is not None
+        os.write(guard.stdin.fileno(), f"{' '.join(str(each.pid) for each in processes)}\n".encode())
+
+    def resume(processes: set[psutil.Process]) -> None:
+        for each in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.resume()
+            paused.discard(each)
+
+    def pause_only(processes: list[psutil.Process]) -> None:
+        wanted = set(processes)
+        if wanted == paused:
+            return
+        resume(paused - wanted)
+        tell_guard(wanted)
+        for each in wanted - paused:
+            paused.add(each)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.suspend()
+
+    try:
+        yield pause_only
+    finally:
+        if guard:
+            guard.communicate()
+        resume(set(paused))  # In case the shell has been killed.
+
+
+@contextlib.contextmanager
 def _if_we_die(script: str, *arguments: str | Path) -> Iterator[None]:
     """Run a shell script if this process is killed inside the block, as frontends do after Ctrl-C.
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from rig import tools, write
-from rig.hosts import LINUX, WINDOWS, found, gcc, plan_for
+from rig.hosts import LINUX, MACOS, WINDOWS, found, gcc, plan_for
 from rig.trees import FULL_SIZE, PACKAGE
 from tfbackend.diagnose import check_compiler
 from tfbackend.diagnose.check_toolkits import check_cuda_files
@@ -117,7 +117,8 @@ def test_disk_space(tree, monkeypatch, gigabytes, level):
 def test_memory(tree):
     root = tree(extra=FULL_SIZE)
     assert found("memory", plan_for(root, LINUX._replace(memory=512))).startswith("error")
-    assert "may be killed" in found("memory", plan_for(root, jobs="64"))
+    assert "may be killed" in found("memory", plan_for(root, MACOS, jobs="64"))
+    assert found("memory", plan_for(root, jobs="64")).startswith("ok")  # There they are watched.
 
 
 def test_a_space_in_the_path_blocks_only_the_bazels_that_refuse_it(tree, tmp_path):

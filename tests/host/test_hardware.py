@@ -42,3 +42,9 @@ def test_the_toolkit_is_found_behind_a_script(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.delenv("CUDA_PATH", raising=False)
     assert hardware.cuda_toolkit(None, None) == (f"{tmp_path}/cuda", (12, 4))
+
+
+@pytest.mark.parametrize("usage", ["anon {0}\nfile 9999999999\nshmem {0}", "rss 1\ntotal_rss {0}\ntotal_shmem {0}"])
+def test_free_memory_is_within_a_limit_and_leaves_out_cached_files(tmp_path, usage):
+    write(tmp_path, {"memory.stat": usage.format(100 << 20)})
+    assert hardware.free_memory({tmp_path: 512 << 20}) == 312

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-_WRAPPERS = ("process-wrapper", "linux-sandbox")
+WRAPPERS = ("process-wrapper", "linux-sandbox")
 _SECONDS_TO_EXIT = 10
 
 
@@ -48,7 +48,7 @@ def kill_orphaned_actions(output_base: Path) -> None:
     for candidate in psutil.process_iter(["name"]):
         with contextlib.suppress(psutil.Error):
             if (
-                candidate.info["name"] in _WRAPPERS
+                candidate.info["name"] in WRAPPERS
                 and base in Path(candidate.cwd()).parents
                 and server not in candidate.parents()
             ):

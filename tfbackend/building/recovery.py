@@ -8,6 +8,7 @@ import time
 from typing import NamedTuple
 
 from tfbackend import console
+from tfbackend.bazel.actions import EXIT_CODE_OF_RESTART
 from tfbackend.bazel.events import Outcome
 from tfbackend.diagnose.failures.explain import explain_text
 from tfbackend.plan import remote
@@ -22,7 +23,8 @@ _SERVER_DIED = {
     33: "Bazel's server ran out of heap.",
     37: "Bazel's server died, which nearly always means that the system killed it for memory.",
 }
-_KILLED = {137, -9}  # An action's exit code after SIGKILL, with and without a shell around it.
+# An action's exit code after SIGKILL, with and without a shell around it, and after a restart that Bazel did not make.
+_KILLED = {137, -9, EXIT_CODE_OF_RESTART}
 _OUT_OF_MEMORY = "out-of-memory"
 
 
@@ -35,9 +37,10 @@ class _TransientFailure(NamedTuple):
 class Recovery:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._jobs = plan.jobs
+        self._jobs = plan.most_jobs
         self._services = remote.services(plan.facts.settings)  # Those that are still in use.
-        self._overrides: dict[str, str] = {}
+        self._overrides: dict[str, str] = {"jobs": str(self._jobs)} if self._jobs != plan.jobs else {}
+        self.memory_watch = plan.memory_watch  # None once watching has failed.
         self._retries = collections.Counter[str]()
 
     @classmethod
@@ -63,6 +66,11 @@ class Recovery:
                 self._drop_remote(f"{without_login(url)} cannot be reached ({error})")
                 return
 
+    def stop_watching_memory(self, why: object) -> None:
+        self.memory_watch = None
+        self._limit_jobs(self._plan.jobs)
+        console.warn(f"The actions' memory cannot be watched ({why}). Resuming with jobs={self._jobs}.")
+
     def should_retry(self, code: int, outcome: Outcome) -> bool:
         """Whether to run Bazel again. If so, `flags` holds what to change."""
         failure = _transient_failure(code, outcome)
@@ -85,7 +93,7 @@ class Recovery:
             return True
         if self._jobs == 1 and attempt > 1:
             return False
-        self._limit_jobs(self._jobs // 2)
+        self._limit_jobs(min(self._jobs // 2, self._plan.jobs))
         console.warn(f"{failure.summary} Resuming with jobs={self._jobs} ({attempt} of {failure.most_retries}).")
         return True
 

@@ -6,7 +6,7 @@ import contextlib
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfbackend import console, process
@@ -15,13 +15,14 @@ from tfbackend.bazel.find import Bazel
 from tfbackend.bazel.server import kill_orphaned_actions
 from tfbackend.building.configure import local_wheels_hidden
 from tfbackend.building.listeners import Build, Listeners
+from tfbackend.building.memory.watch import WatchFailed, restart_flags, watching_memory
 from tfbackend.building.module_lock import keep_lock
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.staleness import guarding_against_staleness
 from tfbackend.diagnose.failures.explain import explain_file
 from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.errors import BackendError
-from tfbackend.plan.model import Plan
+from tfbackend.plan.model import MemoryWatch, Plan
 from tfbackend.secrets import without_secrets
 from tfbackend.state.cache import Cache
 from tfbackend.state.records import ATTEMPT, Record, describe_counts
@@ -73,7 +74,11 @@ class Runner:
         """Run `bazel build`, and retry after a transient failure."""
         while True:
             with self._events_file() as events:
-                code = self._run_bazel(targets, [*flags, *recovery.flags], startup, events)
+                try:
+                    code = self._run_bazel(targets, [*flags, *recovery.flags], startup, events, recovery.memory_watch)
+                except WatchFailed as failure:
+                    recovery.stop_watching_memory(failure)
+                    continue
                 if code == 0:
                     with contextlib.suppress(OSError):  # Only a later offline build from an sdist needs it.
                         keep_lock(self.plan.facts, self.plan.facts.state.generated)
@@ -101,16 +106,23 @@ class Runner:
         with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
             yield Path(scratch, "events.json")
 
-    def _run_bazel(self, targets: Sequence[str], flags: Sequence[str], startup: Sequence[str], events: Path) -> int:
+    def _run_bazel(
+        self,
+        targets: Sequence[str],
+        flags: Sequence[str],
+        startup: Sequence[str],
+        events: Path,
+        memory_watch: MemoryWatch | None = None,
+    ) -> int:
         plan = self.plan
-        reporting = [*REPORTING, f"--build_event_json_file={events}"]
-        command = build_command(plan, [*self.bazel.command, *startup], targets, [*reporting, *flags])
+        ours = [*REPORTING, f"--build_event_json_file={events}", *(restart_flags(plan) if memory_watch else [])]
+        command = build_command(plan, [*self.bazel.command, *startup], targets, [*ours, *flags])
         environment = plan.environment | self.bazel.environment
         code = None
         self.begin("starting Bazel")
         try:
-            with local_wheels_hidden(plan.facts.tree):
-                code = self._stream(command, plan.facts.tree.root, environment, events.parent)
+            with local_wheels_hidden(plan.facts.tree), watching_memory(plan, memory_watch) as check_watch:
+                code = self._stream(command, plan.facts.tree.root, environment, events.parent, check_watch)
         finally:
             if code not in _FINISHED_IN_ORDER and plan.output_base:
                 kill_orphaned_actions(plan.output_base)
@@ -120,7 +132,15 @@ class Runner:
             self.record.update({"actions_run": actions_run, "cache_hits": cache_hits})
         return code
 
-    def _stream(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], scratch: Path | None = None) -> int:
+    def _stream(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        scratch: Path | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> int:
+        """Run a program into the log. `check` is called after each line, and stops the program by raising."""
         with self.record.log.open("a", buffering=1, encoding="utf-8", errors="replace") as log:
 
             def on_line(line: str) -> None:
@@ -129,6 +149,7 @@ class Runner:
                 if self.plan.facts.settings.verbose:
                     console.relay(line)
                 self._listeners.notify(lambda listener: listener.on_line(line))
+                check()
 
             on_line(f"{ATTEMPT}{shlex.join(command)}\n")
             return process.stream(command, on_line, cwd=cwd, env=env, scratch=scratch)

@@ -58,14 +58,14 @@ def check_disk(context: CheckContext) -> Iterator[Finding]:
 def check_memory(context: CheckContext) -> Iterator[Finding]:
     plan = context.plan
     memory = plan.facts.host.memory
-    jobs = "1 job" if plan.jobs == 1 else f"{plan.jobs} jobs"
+    jobs = "1 job" if plan.most_jobs == 1 else f"{plan.most_jobs} jobs"
     message = f"{size(memory * _MB)} of memory for {jobs}."
     is_demanding = plan.facts.tree.features.full_size and not plan.facts.settings.remote_executor
     if is_demanding and memory < _ENOUGH_MEMORY:
         report = error if memory < _LEAST_MEMORY else warning
         fix = "Add memory or swap, or raise the limit."
         yield report(f"Only {message} The largest files need several GB each.", fix)
-    elif is_demanding and plan.jobs * MEGABYTES_PER_JOB > memory:
+    elif is_demanding and not plan.memory_watch and plan.jobs * MEGABYTES_PER_JOB > memory:
         yield warning(f"Only {message} Compilers may be killed.", "Lower `jobs`, or remove it.")
     else:
         yield ok(message)

@@ -8,7 +8,7 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,10 +30,28 @@ def usable_memory(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> i
     # What is free counts only once others hold half the machine, and in whole GB, so that the rc rarely changes.
     if machine.available <= memory / 2:
         memory = max(1, machine.available // _GB) * _GB
+    return min([memory, *memory_limits(cgroups, membership).values()]) // _MB
+
+
+def memory_limits(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> dict[Path, int]:
+    """The bytes that each of this process's cgroups allows, where that is less than the machine has."""
+    names, total = ("memory.max", "memory.high", "memory.limit_in_bytes"), psutil.virtual_memory().total
+    limits = {}
     for folder in _groups("memory", cgroups, membership):
-        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-            memory = min([memory, *_numbers(folder / name)])
-    return memory // _MB
+        lowest = min([total, *(number for name in names for number in _numbers(folder / name))])
+        if lowest < total:
+            limits[folder] = lowest
+    return limits
+
+
+def free_memory(limits: Mapping[Path, int]) -> int:
+    """The MB that can be taken right now, on the machine and within these limits. Cached files count as free."""
+    free = psutil.virtual_memory().available
+    for folder, limit in limits.items():
+        usage = dict(line.split() for line in (folder / "memory.stat").read_text("ascii").splitlines())
+        names = ("anon", "shmem") if "anon" in usage else ("total_rss", "total_shmem")  # In cgroups 2, and in 1.
+        free = min(free, limit - sum(int(usage.get(name, 0)) for name in names))
+    return int(free // _MB)
 
 
 def usable_cores(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:

@@ -73,6 +73,11 @@ class PlacedRc(NamedTuple):
     startup: tuple[str, ...]  # For the command line: which rc files Bazel is to read.
 
 
+class MemoryWatch(NamedTuple):
+    budget: int  # In MB, for all actions together.
+    jobs: int  # What can be afforded while they are watched.
+
+
 class Plan(NamedTuple):
     facts: Facts
     toolchain: Toolchain
@@ -82,7 +87,8 @@ class Plan(NamedTuple):
     options: EffectiveOptions
     environment: dict[str, str]  # Bazel's own.
     output_base: Path | None  # None where the user chose one.
-    jobs: int
+    jobs: int  # What the rc says, which is safe with nobody watching.
+    memory_watch: MemoryWatch | None  # None where actions cannot be watched.
     identity: Identity
     tag: str
     choices: tuple[str, ...]  # Notes for the user on versions that were chosen for them.
@@ -93,6 +99,10 @@ class Plan(NamedTuple):
         if self.identity.name and self.identity.version:
             return f"{self.identity.name}-{self.identity.version}-{self.tag}.whl"
         return None
+
+    @property
+    def most_jobs(self) -> int:
+        return self.memory_watch.jobs if self.memory_watch else self.jobs
 
     @property
     def disk_cache(self) -> Path | None:

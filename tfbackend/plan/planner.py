@@ -44,6 +44,7 @@ def make_plan(facts: Facts) -> Plan:
         environment=environment.client_environment(facts, toolchain, effective),
         output_base=resources.output_base(facts),
         jobs=resources.jobs_in_effect(effective, host.cores),
+        memory_watch=resources.memory_watch(facts, effective),
         identity=identity,
         tag=platforms.wheel_tag(settings, host.python, host.system, target_architecture(facts)),
         choices=tuple(cuda.cuda_choices(facts, toolchain, effective)),

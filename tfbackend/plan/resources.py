@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfbackend import rc_syntax
 from tfbackend.files import short_hash
-from tfbackend.plan.model import Facts
+from tfbackend.plan.model import Facts, MemoryWatch
 from tfbackend.plan.options import EffectiveOptions, Option, as_lines, user_options
 from tfbackend.settings.kinds import JOBS, Share
 from tfbackend.settings.model import Settings
@@ -18,6 +18,7 @@ from tfbackend.state.layout import State
 # Public reports show builds dying at 1 to 1.7 GB a job and finishing at 2 GB or more.
 MEGABYTES_PER_JOB = 2048
 _MEGABYTES_PER_GPU_JOB = 3072
+_MEGABYTES_PER_WATCHED_JOB = 500  # With less, more jobs would only wait.
 _SHARE_OF_MEMORY = 0.8  # The rest is for Bazel's server and the desktop.
 _REMOTE_JOBS = 64
 _SDIST_IDLE_SECONDS = 15
@@ -30,7 +31,7 @@ def resource_options(facts: Facts) -> Iterator[Option]:
 
 
 def job_count(settings: Settings, cores: int, memory: int) -> int:
-    """The most actions at once. Only this cap holds, as Bazel's guesses of memory are far too low for TensorFlow."""
+    """The most actions that are safe unwatched. Bazel's own guesses of their memory are far too low for TensorFlow."""
     if isinstance(settings.jobs, Share):
         return settings.jobs.of(cores)
     if settings.jobs:
@@ -47,6 +48,18 @@ def jobs_in_effect(options: EffectiveOptions, cores: int) -> int:
         if jobs := JOBS.parse(options.last("jobs")):
             return jobs.of(cores) if isinstance(jobs, Share) else int(jobs)
     return cores
+
+
+def memory_watch(facts: Facts, options: EffectiveOptions) -> MemoryWatch | None:
+    """What a build may use while tfbackend watches its memory. A number of jobs that the user gave stays."""
+    settings, host = facts.settings, facts.host
+    if host.system != "linux" or options.last("remote_executor"):
+        return None
+    budget, jobs = _memory_budget(settings, host.memory), jobs_in_effect(options, host.cores)
+    is_our_choice = not settings.jobs and len(options.values("jobs")) == 1
+    if is_our_choice:
+        jobs = max(jobs, min(host.cores, budget // _MEGABYTES_PER_WATCHED_JOB))
+    return MemoryWatch(budget, jobs)
 
 
 def _memory_budget(settings: Settings, memory: int) -> int:

@@ -179,7 +179,10 @@ class Settings:
         None, kinds.JOBS, "The most actions to run at once.", "from cores and memory"
     )
     local_ram_resources: int | Share | None = _operational(
-        None, kinds.MEMORY, 'Memory for actions: MB, `"8GB"` or `"HOST_RAM*.5"`.', "from memory and cgroup limits"
+        None,
+        kinds.MEMORY,
+        'Memory for all actions together: MB, `"8GB"` or `"HOST_RAM*.5"`.',
+        "from memory and cgroup limits",
     )
 
     target: str | None = _setting(None, kinds.LABEL, "The Bazel target that yields the wheel.", "detected")

@@ -1,0 +1,104 @@
+"""Watches what a build's actions hold, and pauses, resumes or restarts them as the policy decides."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import psutil
+
+from tfbackend import process
+from tfbackend.bazel.actions import ActionFinder, RunningAction
+from tfbackend.bazel.server import running_server
+from tfbackend.building.configure import output_bases
+from tfbackend.building.memory import policy
+from tfbackend.host import hardware
+from tfbackend.plan.model import MemoryWatch, Plan
+
+SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_TO_FIND_SERVER = 120
+_LEFT_FREE = 200  # MB, for Bazel's server to grow into and for the files that are being read.
+
+
+class WatchFailed(Exception):
+    """Memory is no longer watched, so Bazel must not go on with a job on each core."""
+
+
+def restart_flags(plan: Plan) -> list[str]:
+    """What Bazel needs to run a compile again after we have ended it."""
+    if not plan.facts.bazel.retries_crashed_actions:
+        return []
+    return [f"--experimental_local_retries_on_crash={policy.MOST_RESTARTS}"]
+
+
+@contextlib.contextmanager
+def watching_memory(plan: Plan, wanted: MemoryWatch | None) -> Iterator[Callable[[], None]]:
+    """Keep the actions within their budget during the block. It yields a check that raises if watching has failed."""
+    if wanted is None:
+        yield lambda: None
+        return
+    finished = threading.Event()
+    failures: list[Exception] = []
+
+    def watch() -> None:
+        try:
+            with process.pausing() as pause_only:
+                throttle = _Throttle(plan, wanted.budget, pause_only)
+                while not finished.wait(SECONDS_BETWEEN_LOOKS):
+                    throttle.look()
+        except Exception as error:
+            failures.append(error)
+
+    def check() -> None:
+        if failures:
+            raise WatchFailed(repr(failures[0]))
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield check
+    finally:
+        finished.set()
+        thread.join()
+
+
+class _Throttle:
+    def __init__(self, plan: Plan, budget: int, pause_only: Callable[[list[psutil.Process]], None]) -> None:
+        self._plan = plan
+        self._budget = budget
+        self._pause_only = pause_only
+        self._finder = ActionFinder()
+        self._limits = hardware.memory_limits()
+        self._server_last_seen = time.monotonic()
+        # Oldest first. A compile goes by its output, so that it keeps its place when it is restarted.
+        self._known: dict[object, policy.Action] = {}
+
+    def look(self) -> None:
+        found: dict[object, RunningAction] = {each.restart_key or each: each for each in self._running_actions()}
+        self._known = {key: action for key, action in self._known.items() if key in found or action.restarts}
+        for key, each in found.items():
+            is_restartable = self._plan.facts.bazel.retries_crashed_actions and each.restart_key is not None
+            self._known.setdefault(key, policy.Action(is_restartable)).held = each.megabytes()
+        keys = [key for key in self._known if key in found]
+        actions = [self._known[key] for key in keys]
+
+        unused_budget = self._budget - sum(action.held for action in actions)
+        decision = policy.decide(actions, min(unused_budget, hardware.free_memory(self._limits) - _LEFT_FREE))
+
+        waiting = keys[decision.running :]
+        self._pause_only([member for key in waiting for member in found[key].processes])
+        for key in waiting:
+            if self._known[key] is decision.to_restart:
+                found[key].restart()
+                self._known[key].note_restart()
+
+    def _running_actions(self) -> list[RunningAction]:
+        """The server is looked up each time, since Bazel replaces one whose startup options have changed."""
+        if server := next(filter(None, map(running_server, output_bases(self._plan))), None):
+            self._server_last_seen = time.monotonic()
+            return self._finder.running(server)
+        if time.monotonic() - self._server_last_seen > _SECONDS_TO_FIND_SERVER:
+            raise LookupError("Bazel's server was not found")
+        return []
