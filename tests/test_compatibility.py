@@ -38,7 +38,7 @@ def test_its_state_folder_record_and_rc(earlier):
     assert (record["state"], record["settings"]["monolithic"]) == ("succeeded", True)
     assert "no error" in earlier.tfbackend("explain")
     assert earlier.tfbackend("cache", "--json") == earlier.released("cache", "--json")
-    assert "settings {" in earlier.tfbackend("verify", earlier.wheel)
+    assert "last built here: commit" in earlier.tfbackend("verify", earlier.wheel)
     assert earlier.compiled_with(earlier.build())["features"] == ["cpu"]
     assert len(list(earlier.state.glob("v1/outputs/*/execroot"))) == 1
 

@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from tfbackend import console, secrets
+from tfbackend import console, process, secrets
 from tfbackend.errors import BackendError
 
 _FREE_SPACE = "Free some space (see `tfbackend cache`) or move `state_dir`, then build again. Finished work is kept."
@@ -32,7 +32,7 @@ def reporting_failures() -> Iterator[None]:
             yield
     except BackendError as error:
         console.error(str(error))
-        raise SystemExit(1) from None
+        raise SystemExit(error.exit_status) from None
     except BrokenPipeError:  # Whoever reads our output, such as `head`, has seen enough.
         raise SystemExit(1) from None
     except OSError as error:
@@ -52,7 +52,7 @@ def stopping_with_frontend() -> Iterator[None]:
     def watch() -> None:
         while not finished.wait(0.5):
             if os.getppid() != frontend:
-                os.kill(os.getpid(), signal.SIGTERM)
+                process.interrupt_self()
                 return
 
     threading.Thread(target=watch, daemon=True).start()

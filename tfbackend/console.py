@@ -10,13 +10,16 @@ import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import TextIO
 
 from tfbackend.secrets import json_without_secrets, without_secrets
 
 _PLAIN_INTERVAL_SECONDS = 30
 _REDRAW_SECONDS = 0.5
 _MOST_LISTED = 5
-_RED, _YELLOW, _CYAN = 31, 33, 36
+_NARROWEST = 40
+_QUOTED = "    "  # Starts a line that is another program's, or one for the user to copy.
+RED, GREEN, YELLOW, _CYAN = 31, 32, 33, 36
 
 _SAVE, _RESTORE, _ERASE, _DOWN, _INSERT_LINE = "\x1b7", "\x1b8", "\x1b[K", "\x1b[B", "\x1b[L"
 _MAKE_ROOM = "\x1bD\x1b[A"  # Scrolls only when the cursor is on the last row, and keeps its column.
@@ -34,30 +37,55 @@ def show(text: object) -> None:
     print(without_secrets(str(text)), flush=True)
 
 
+def show_wrapped(text: str, *, heading: str = "", indent: int = 0) -> None:
+    """Print a heading and then text, whose further lines are indented. A terminal gets it wrapped between words."""
+    lines = _wrapped(without_secrets(text), sys.stdout, margin=indent)
+    show(heading + f"\n{' ' * indent}".join(lines))
+
+
+def _wrapped(text: str, stream: TextIO, *, margin: int = 0, further_rows: str = "") -> list[str]:
+    """The rows of a text, which only a terminal gets wrapped. Paths, flags and quoted output stay whole."""
+    if not stream.isatty():
+        return text.split("\n")
+    width = max(_NARROWEST, _size(stream.fileno()).columns - margin - 1)
+    wrapper = textwrap.TextWrapper(
+        width, subsequent_indent=further_rows, break_long_words=False, break_on_hyphens=False
+    )
+    rows = []
+    for line in text.split("\n"):
+        rows += [line] if line.startswith(_QUOTED) or not line else wrapper.wrap(line)
+    return rows
+
+
+def coloured(text: str, colour: int) -> str:
+    """Text for a command's answer."""
+    return _paint(text, colour, sys.stdout.isatty())
+
+
 def show_json(value: object) -> None:
     print(json.dumps(json_without_secrets(value), indent=2))
 
 
 def say(message: str) -> None:
-    relay(f"tfbackend: {message}\n")
+    relay("\n".join(_wrapped(without_secrets(f"tfbackend: {message}"), sys.stderr, further_rows="  ")) + "\n")
 
 
 def announce(message: str) -> None:
     """Say something that should be seen although pip shows a backend's output only on failure."""
     say(message)
     hidden_by_pip = "PIP_BUILD_TRACKER" in os.environ and not sys.stderr.isatty()
-    if hidden_by_pip:
+    if hidden_by_pip:  # uv hides it too, but redraws several rows, and would erase ours.
         with _terminal() as terminal:
             if terminal is not None:
                 _draw_above_spinner(terminal, f"tfbackend: {without_secrets(message)}")
 
 
 def warn(message: str) -> None:
-    announce(f"{_paint('warning:', _YELLOW, sys.stderr.isatty())} {message}")
+    announce(f"{_paint('warning:', YELLOW, sys.stderr.isatty())} {message}")
 
 
 def error(message: str) -> None:
-    say(f"{_paint('error:', _RED, sys.stderr.isatty())} {message}")
+    say(f"{_paint('error:', RED, sys.stderr.isatty())} {message}")
 
 
 @contextlib.contextmanager
@@ -96,6 +124,10 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours} h {minutes:02} min"
     return f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def short_list(names: Sequence[str]) -> str:

@@ -12,11 +12,20 @@ _MOST_OFFERED = 40
 class BackendError(Exception):
     """An expected failure. It says what is wrong and, on the next line, what to do about it."""
 
+    exit_status = 1
+
     def __init__(self, problem: str, cure: str = "") -> None:
         super().__init__(f"{problem}\n  Fix: {cure}" if cure else problem)
         self.problem = problem
         self.cure = cure
         self.messages = [str(self)]  # Several, if it came from `raise_all`.
+
+
+class OutOfTime(BackendError):
+    exit_status = 75  # EX_TEMPFAIL, by which a CI job can tell it from a failure.
+
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"Stopped at the time limit of {limit}.", "Build again to go on. Finished work is kept.")
 
 
 @contextlib.contextmanager

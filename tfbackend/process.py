@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import json
 import os
@@ -105,6 +106,32 @@ def attached(command: Command, *, cwd: Path | None = None, env: Mapping[str, str
         finally:
             signal.signal(signal.SIGINT, before)
     return code if code >= 0 else 128 - code
+
+
+@contextlib.contextmanager
+def detached(command: Command, output: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a program that outlives us and our terminal. If the block fails, it is stopped after all."""
+    if sys.platform == "win32":
+        flags, session = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP, False
+    else:
+        flags, session = 0, True
+    with output.open("ab") as file:
+        child = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, creationflags=flags, start_new_session=session
+        )
+    try:
+        yield child
+    except BaseException:
+        child.terminate()
+        raise
+
+
+def interrupt_self() -> None:
+    """From any thread, raise KeyboardInterrupt in the main one. See `boundary`, which handles the signal."""
+    if sys.platform == "win32":  # There a signal would end us at once.
+        _thread.interrupt_main()
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def logged(

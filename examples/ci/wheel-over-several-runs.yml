@@ -1,8 +1,11 @@
 # A GitHub Actions workflow for a checkout in which `tfbackend init --vendor` has been committed.
-# Each run builds until shortly before the six-hour limit and saves the cache. Run it again until it yields a wheel.
+# Each run builds until shortly before the six-hour limit, saves what it has, and starts the next if it must.
 name: wheel
 on: workflow_dispatch
 concurrency: wheel
+permissions:
+  contents: read
+  actions: write # To start the next run.
 
 jobs:
   wheel:
@@ -10,8 +13,13 @@ jobs:
     timeout-minutes: 360
     env:
       TFBUILD_STATE_DIR: /mnt/tfbackend
-      TFBUILD_DISK_CACHE: /mnt/tfbackend/carried
       TFBUILD_DISK_CACHE_SIZE: 25GB
+      TFBUILD_TIME_LIMIT: 5h20m
+      # The finished actions, Bazel, and what it has downloaded.
+      CARRIED: |
+        /mnt/tfbackend/v1/disk-cache
+        /mnt/tfbackend/v1/bazel
+        /mnt/tfbackend/v1/downloads
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -21,17 +29,29 @@ jobs:
         run: sudo install -d -o "$USER" "$TFBUILD_STATE_DIR"
       - uses: actions/cache/restore@v4
         with:
-          path: ${{ env.TFBUILD_DISK_CACHE }}
+          path: ${{ env.CARRIED }}
           key: bazel-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: bazel-
-      - name: Build, and stop in good order while there is time to save
-        run: timeout --signal=INT --kill-after=2m 320m pip wheel --verbose --no-deps --wheel-dir dist .
+      - run: pip install ./third_party/tfbackend
+      - name: Build until the time limit
+        id: build
+        run: |
+          status=0
+          tfbackend build || status=$?
+          echo "status=$status" >> "$GITHUB_OUTPUT"
+          [ "$status" = 0 ] || [ "$status" = 75 ]
       - uses: actions/cache/save@v4
         if: always()
         with:
-          path: ${{ env.TFBUILD_DISK_CACHE }}
+          path: ${{ env.CARRIED }}
           key: bazel-${{ github.run_id }}-${{ github.run_attempt }}
+      - name: Go on in another run
+        if: steps.build.outputs.status == '75'
+        run: gh workflow run wheel --ref "$GITHUB_REF_NAME"
+        env:
+          GH_TOKEN: ${{ github.token }}
       - uses: actions/upload-artifact@v4
+        if: steps.build.outputs.status == '0'
         with:
           name: wheel
           path: dist/*.whl

@@ -1,5 +1,6 @@
 """Builds inside real Podman, in an image made from Debian's packages."""
 
+import json
 import os
 import re
 import signal
@@ -71,6 +72,8 @@ def test_a_build_in_a_container(contained, tmp_path):
     assert member(contained.build(mkl="true"), "minitf/step.txt") == "/run/.containerenv\n"
     assert contained.wheel.stat().st_uid == (contained.root / ".tf_configure.bazelrc").stat().st_uid == os.getuid()
     assert contained.tfbackend("status").startswith("succeeded")
+    report = json.loads(contained.run(*contained.PYTHON, "tfbackend", "build", "--json", "-Cmkl=true", stderr=-1))
+    assert (report["container"], report["commit"]) == (IMAGE, contained.git("rev-parse", "HEAD").strip())
 
     fits = re.search(r"-cp3(\d+)-", contained.wheel.name)[1] == str(sys.version_info[1])
     said = contained.run(*contained.PIP, "wheel", "-C", "mkl=true", "-w", tmp_path, ".", ok=fits)

@@ -5,12 +5,11 @@ import os
 import re
 import signal
 import sys
-import time
 
 import pytest
 
 from rig import tools, write
-from rig.checkout import add_step, member, processes, wait_until
+from rig.checkout import Stalled, add_step, member, wait_until
 from tfbackend.settings.pyproject import parse_toml
 
 
@@ -18,12 +17,17 @@ def test_a_failure_under_pip_ends_with_the_error_and_the_log(checkout):
     checkout.append("minitf/kernel.cc", "int broken = ;\n")
     said = checkout.run(*checkout.PIP, "wheel", ".", ok=False).partition("[end of output]")[0]
     assert "kernel.cc:13" in said
-    assert "Cause (" not in said
-    assert "What failed: Compiling minitf/kernel.cc" in said
-    assert "Guess (compile)" in said
+    assert "Your change to minitf/kernel.cc does not compile" in said
+    assert not re.search("Cause|Guess|error executing", said)
     assert re.fullmatch(r"Log: .*/log", said.strip().splitlines()[-1].strip())
     assert checkout.tfbackend("status").startswith("failed")
     assert "kernel.cc:13" in json.loads(checkout.tfbackend("explain", "--json"))["first_error"]
+
+    checkout.commit()  # Now it is as likely to be upstream's.
+    said = checkout.tfbackend("build", ok=False)
+    assert "What failed: Compiling minitf/kernel.cc" in said
+    assert "Guess (compile)" in said
+    assert "error executing" not in said
 
 
 @pytest.mark.parametrize(
@@ -80,20 +84,6 @@ def test_resuming_is_bounded(checkout, tmp_path):
     assert (tmp_path / "tries").read_text() == "\n" * 4
 
 
-class Stalled:
-    """A build whose last but one action waits until it is released."""
-
-    def __init__(self, checkout, tmp_path):
-        self.marker, self.gate = f"1000.{time.time_ns()}", tmp_path / "gate"
-        add_step(checkout, f"[ -e {self.gate} ] || sleep {self.marker} || true; touch $@", after=[":_core.so"])
-
-    def action(self):
-        return processes(lambda words: words == ["sleep", self.marker])
-
-    def release(self):
-        self.gate.touch()
-
-
 @pytest.mark.parametrize("how", ["ctrl-c", "sigterm", "frontend killed", "backend killed"])
 def test_an_interruption_stops_everything_and_the_next_build_resumes(checkout, tmp_path, how):
     stalled = Stalled(checkout, tmp_path)
@@ -141,7 +131,7 @@ def test_a_full_disk(fresh):
     said = checkout.run(*small_disk, "sh", "-c", f"! {build} && ! ls {checkout.out}/* && rm {filler} && {build}")
     assert "No space left" in said
     assert "Traceback" not in said
-    assert int(re.search(r"(\d+) actions run", said)[1]) < 6
+    assert int(re.search(r"(\d+) actions? run", said)[1]) < 6
 
 
 def test_builds_take_turns_and_each_gets_its_own_wheel(checkout, tmp_path):

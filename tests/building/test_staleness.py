@@ -171,7 +171,7 @@ def test_uv_does_not_keep_a_module_that_was_deleted(checkout, tmp_path):
 def test_verify_tells_how_this_very_wheel_was_built(checkout, tmp_path):
     first = shutil.move(checkout.build(mkl="true"), tmp_path)
     checkout.build()
-    assert "'mkl': True" in checkout.tfbackend("verify", first)
+    assert "mkl = true" in checkout.tfbackend("verify", first)
 
 
 def test_a_native_flag_for_bazels_own_toolchain_is_seen(tree):

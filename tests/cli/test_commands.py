@@ -122,3 +122,23 @@ def test_mistakes_in_the_compiler_and_the_version_are_reported_with_the_others(t
     tree()
     said = cli("plan", "-Ccuda=true", "-Ctpu=true", "-Ccompiler=absent", "-Cversion_suffix=!", code=1)
     assert [word for word in ("tpu", "absent", "version_suffix") if word not in said] == []
+
+
+@pytest.mark.compiler
+def test_doctor_has_a_line_for_each_check_then_the_problems_then_a_verdict(tree, cli):
+    tree()
+    lines = cli("doctor", "-Cbazel_download=never", "-Copt=true", code=1).splitlines()
+    entries = [line.split()[:2] for line in lines[:-1] if line[:1].strip()]
+    levels, passed = [level for level, _ in entries], [check for level, check in entries if level == "ok"]
+    assert levels == sorted(levels, key=["ok", "warning", "error"].index)
+    assert len(passed) == len(set(passed))
+    assert "workspace" not in passed
+    assert any("For this CPU only" in line for line in lines)
+    assert lines[-1].startswith("Not ready: mend 1 error")
+
+
+def test_verify_goes_on_after_a_bad_wheel_and_ends_with_a_verdict(cli, tmp_path):
+    write(tmp_path, dict.fromkeys(("a-1-py3-none-any.whl", "b-1-py3-none-any.whl"), "damaged"))
+    said = cli("verify", *sorted(tmp_path.glob("*.whl")), code=1)
+    assert "2 of 2 wheels failed: a-1-py3-none-any.whl, b-1-py3-none-any.whl" in said
+    assert said.count("not a sound wheel") == 2

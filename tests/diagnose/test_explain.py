@@ -6,6 +6,7 @@ import pytest
 
 from rig import tools, write
 from tfbackend.diagnose.failures.explain import explain, explain_file, explain_text
+from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.diagnose.failures.log import blocks
 from tfbackend.diagnose.failures.signatures import Matcher, signatures
 from tfbackend.state.records import ATTEMPT
@@ -148,3 +149,31 @@ def test_the_command_works_in_any_folder(tmp_path, monkeypatch, cli):
     assert cause.keys() == {"kind", "summary", "evidence", "fix", "settings", "guess", "defect"}
     assert "There is no log" in cli("explain", "absent", code=1)
     assert "No build has left a log" in cli("explain", code=1)
+
+
+@pytest.mark.parametrize(
+    ("edited", "blamed"),
+    [
+        ("third_party/xla/xla/shape.h", True),
+        ("third_party/xla/xla/shape.cc", True),
+        ("third_party/xla/xla/reshape.h", False),
+    ],
+)
+def test_an_error_in_an_edited_file_gets_no_guess(edited, blamed):
+    log = """\
+ERROR: /o/external/local_xla/xla/BUILD:4:1: Compiling xla/shape.cc failed: (Exit 1): clang failed: error executing it
+In file included from external/local_xla/xla/shape.cc:3:
+external/local_xla/xla/shape.h:9:1: error: unknown type name 'uint8_t'
+"""
+    explanation = explain_text(log, InEffect(edited=[edited]))
+    assert str(explanation).startswith(f"Your change to {edited}") == blamed
+    assert bool(explanation.causes or explanation.next_step) != blamed
+    assert "unknown type name" in str(explanation)
+
+
+def test_a_failed_download_names_its_address_once():
+    failed = "Error downloading [https://m.test/b.zip, https://a.test/b.zip] to /x/b.zip: Unknown host: a.test"
+    log = f"ERROR: /t/r.bzl:1:1: An error occurred during the fetch of repository 'b':\nError in download: {failed}\n"
+    said = str(explain_text(f"{log}ERROR: no such package '@@b//': java.io.IOException: {failed}\n"))
+    assert said.count("b.zip") == 1
+    assert "    https://a.test/b.zip\n    Unknown host: a.test\n" in said

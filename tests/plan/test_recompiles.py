@@ -33,6 +33,7 @@ SPARING = {
     "download_mirror": ("http://127.0.0.1:9", {}),
     "ca_certificates": (None, {}),
     "skip_checks": ("all", {}),
+    "time_limit": ("1h", {}),
     "verbose": ("true", {}),
 }
 

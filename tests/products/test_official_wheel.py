@@ -82,6 +82,7 @@ def test_verify(payload):
         "matrix product is right",
         "is_cuda_build",
         "GPUs: none",
+        "The wheel works.",
     ):
         assert expected in said
 

@@ -228,6 +228,7 @@ def test_uv_builds_again_for_every_setting_that_can_change_the_wheel(tree, cli):
         *("jobs", "local_ram_resources", "bazel_download", "state_dir", "disk_cache", "disk_cache_size"),
         *("remote_cache", "remote_cache_read_only", "remote_executor", "remote_instance_name", "remote_headers"),
         *("offline", "download_mirror", "ca_certificates", "container_engine", "skip_checks", "verbose"),
+        "time_limit",
     }
 
 
@@ -254,3 +255,11 @@ def test_neither_python_nor_the_compiler_changes_in_silence(tree, cli, era, line
 def test_the_python_that_was_configured_needs_no_note(tree, cli):
     tree(extra={".tf_configure.bazelrc": f'build --action_env PYTHON_BIN_PATH="{sys.executable}"\n'})
     assert "Not imported" not in cli("init")
+
+
+def test_a_new_file_opens_on_the_settings_and_gives_uv_two_lines(tree, cli):
+    root = tree()
+    cli("init")
+    lines = (root / "pyproject.toml").read_text().splitlines()
+    assert lines[0] == "[tool.tfbuild]"
+    assert sum(line.startswith("  {") for line in lines) == 2

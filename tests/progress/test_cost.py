@@ -63,7 +63,7 @@ def counted(tmp_path_factory):
 def test_a_first_build_costs_everything_and_asking_changes_nothing(counted):
     said, *rest = counted.first
     assert "Cost: 4 of 4 compiles would run." in said
-    assert rest == [[], ["no build has finished here yet"], []]
+    assert rest == [[], ["no finished build of this checkout is on record"], []]
 
 
 def test_a_setting_that_is_in_no_key_costs_nothing_and_keeps_the_server(counted):

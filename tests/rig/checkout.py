@@ -212,6 +212,26 @@ def add_step(checkout, command, *, name="step", after=()):
     replace(checkout.root / "minitf/BUILD", 'glob(["*.py"]) + [', f'glob(["*.py"]) + [":{name}", ')
 
 
+class Stalled:
+    """A build whose last but one action waits until it is released."""
+
+    def __init__(self, checkout, tmp_path):
+        self.checkout, self.marker, self.gate = checkout, f"1000.{time.time_ns()}", tmp_path / "gate"
+        command = f"[ -e {self.gate} ] || sleep {self.marker} || true; touch $@"
+        add_step(checkout, command, after=[":_core.so", "__init__.py"])
+
+    def action(self):
+        return processes(lambda words: words == ["sleep", self.marker])
+
+    def release(self):
+        self.gate.touch()
+
+    def hold(self):
+        """Have the next build run the action again, and wait in it."""
+        self.gate.unlink()
+        self.checkout.append("minitf/__init__.py", "# Changed.\n")
+
+
 def add_tool(checkout):
     """Make the wheel depend on a program that the build compiles for itself, and on a header that this writes."""
     rules = """

@@ -14,7 +14,7 @@ from rig import PROJECT, WORK
 from tfbackend import about
 from tfbackend.bazel import conda, find
 from tfbackend.bazel.download import download_bazel
-from tfbackend.files import atomically
+from tfbackend.files import atomically, short_hash
 from tfbackend.settings.model import Settings
 
 
@@ -104,13 +104,22 @@ def official_wheel(version, python_version=None):
     return download(f"tensorflow-cpu=={version}", *flags)
 
 
+@shared
+def _with_dependencies(*packages):
+    folder = WORK / "downloads" / short_hash(sys.implementation.cache_tag, packages)
+    if not folder.exists():
+        with atomically(folder) as scratch:
+            run(sys.executable, "-m", "pip", "download", "-d", scratch, *packages)
+    return folder
+
+
 @functools.cache
 def wheelhouse():
     """Everything that an isolated build installs, with this very tfbackend, so that builds need no index."""
     folder = WORK / "wheelhouse" / os.environ.get("PYTEST_XDIST_WORKER", "main")
     for_earlier_releases = ["filelock", "wheel"]
     packages = [*about.REQUIREMENTS, *for_earlier_releases, "flit_core", "patchelf", "auditwheel"]
-    run(sys.executable, "-m", "pip", "download", "-d", folder, *packages)
+    shutil.copytree(_with_dependencies(*packages), folder, dirs_exist_ok=True)
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-index", "-f", folder, "-w", folder, PROJECT)
     return folder
 

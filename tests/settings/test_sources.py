@@ -57,6 +57,9 @@ def test_override_conditions(load, condition, applies):
 @pytest.mark.parametrize(
     ("key", "typed", "value"),
     [
+        ("time_limit", "5h", 18000),
+        ("time_limit", " 1 H 30 min ", 5400),
+        ("time_limit", "0.5 days", 43200),
         ("opt", "True", True),
         ("opt", " ON ", True),
         ("opt", "0", False),
@@ -191,3 +194,9 @@ def test_another_word_for_a_setting_is_refused_with_its_name(load, words, settin
     for word in words.split():
         with pytest.raises(BackendError, match=f"is not a setting. The nearest valid name is `{setting}`"):
             load(config={word: "1"})
+
+
+@pytest.mark.parametrize("typed", ["5", "5:30", "0h", "soon", "5h or so", "900d"])
+def test_a_time_limit_needs_its_unit_and_a_sound_size(load, typed):
+    with pytest.raises(BackendError, match=r"`time_limit`.*should be"):
+        load(config={"time_limit": typed})

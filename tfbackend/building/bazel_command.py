@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Sequence
 
@@ -27,6 +28,9 @@ _FOR_REPOSITORIES = re.compile(
 
 
 def run_bazel(job: Job, arguments: Sequence[str], listeners: Sequence[Listener]) -> int:
+    if list(arguments) == ["--version"]:  # Bazel takes it only alone, with no startup option of ours.
+        bazel = ensure_bazel(job)
+        return process.attached([bazel.program, "--version"], cwd=job.tree.root, env=os.environ | bazel.environment)
     place = _place_of_command(arguments)
     command = "".join(arguments[place : place + 1])
     typed, after_flags = _split_at_dashes(arguments[place + 1 :])

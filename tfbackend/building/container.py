@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tfbackend import about, console, process
 from tfbackend.building.job import Job, portable_bazel
-from tfbackend.errors import BackendError
+from tfbackend.errors import BackendError, OutOfTime
 from tfbackend.files import atomically, short_hash, write_if_changed
 from tfbackend.host import hardware
 from tfbackend.host.programs import AUDITWHEEL, PATCHELF, find_program
@@ -30,6 +30,7 @@ from tfbackend.state.layout import State
 from tfbackend.state.locks import machine_lock
 from tfbackend.state.records import RecordFields, read_records
 from tfbackend.state.venvs import pip, python_with_pip
+from tfbackend.systems import this_machine
 from tfbackend.tree.recipe import Recipe
 from tfbackend.versions import dotted
 
@@ -54,6 +55,7 @@ has_bazel = bool(shutil.which("bazel") or shutil.which("bazelisk"))
 print(json.dumps([sys.executable, sys.version_info[:2], platform.machine(), has_bazel]))'
 done
 """
+OUTER_PROCESS = "_TFBACKEND_OUTER_PROCESS"  # Tells a build inside which process a user should stop.
 START_SCRIPT = "start.py"  # `python -m tfbackend` would put the checkout on sys.path.
 
 
@@ -75,6 +77,8 @@ def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Pat
         console.live_status(describe, only_on_terminal=True),
     ):
         code = process.stream(invocation.command, console.relay, env=invocation.environment)
+        if job.settings.time_limit and code == OutOfTime.exit_status:
+            raise OutOfTime(console.duration(job.settings.time_limit))
         if code:
             raise BackendError(f"The build in {job.settings.container} failed with exit code {code}, as said above.")
         here = str(job.tree.root)
@@ -110,6 +114,7 @@ def _invocation(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> 
     runtime = install_runtime(image, settings, job.state, job.recipe)
     variables = _variables(job.checkout, job.config_settings, job.today) | _named_by_env(settings)
     variables |= {"PYTHONPATH": str(runtime), f"{PREFIX}STATE_DIR": str(home)}
+    variables[OUTER_PROCESS] = f"{os.getpid()}@{this_machine()}"
     overrides = _emptied_settings(job.config_settings) | {"container": "", "state_dir": str(home)}
 
     writable = [job.checkout, home, *folders, *settings.mounts("writable")]

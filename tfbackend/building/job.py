@@ -58,6 +58,7 @@ class Job:
         `tree` is the workspace to build, where that is one inside the checkout. `prepared` is a .dist-info folder
         that an installer has been given already.
         """
+        self.started = time.monotonic()
         self.checkout = checkout.resolve()
         self.config_settings = config_settings
         self.for_frontend = for_frontend

@@ -6,12 +6,15 @@ import contextlib
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tfbackend.bazel.find import Bazel
 from tfbackend.files import PRIVATE_FILE, write_if_changed
 from tfbackend.plan.model import Plan
 from tfbackend.secrets import without_secrets
+from tfbackend.state.records import Done, RecordFields
+
+_Answer = TypeVar("_Answer")
 
 
 class Build(NamedTuple):
@@ -26,6 +29,9 @@ class Build(NamedTuple):
 
 class Listener:
     """Optional code that follows a build. A subclass overrides the methods for the events that it needs."""
+
+    def on_session_start(self, plan: Plan, record: RecordFields) -> None:
+        """It is this build's turn, and its record has begun."""
 
     def on_phase(self, phase: str) -> None:
         """A step begins, such as "repairing the wheel"."""
@@ -43,8 +49,12 @@ class Listener:
         """`tfbackend bazel` is about to run a command that builds."""
 
     def status(self) -> list[str]:
-        """Phrases for the status line. Another thread asks for them."""
+        """Phrases for the status line, which replace those of earlier listeners. Another thread asks for them."""
         return []
+
+    def done(self) -> Done | None:
+        """How much a stop would keep, which replaces what earlier listeners say. Another thread asks for it too."""
+        return None
 
 
 class Listeners:
@@ -65,6 +75,16 @@ class Listeners:
                     write_if_changed(log, without_secrets(traceback.format_exc()), mode=PRIVATE_FILE)
 
     def status(self) -> str:
-        phrases: list[str] = []
-        self.notify(lambda listener: phrases.extend(listener.status()))
-        return ", ".join(phrases) or "building"
+        return ", ".join(self._last_answer(lambda listener: listener.status()) or ["building"])
+
+    def progress(self) -> RecordFields:
+        """The fields of the build's record that change as it runs."""
+        fields: RecordFields = {"progress": self.status()}
+        if done := self._last_answer(lambda listener: listener.done()):
+            fields["done"] = done
+        return fields
+
+    def _last_answer(self, ask: Callable[[Listener], _Answer]) -> _Answer | None:
+        answers = []
+        self.notify(lambda listener: answers.append(ask(listener)))
+        return next(filter(None, reversed(answers)), None)

@@ -26,8 +26,11 @@ from tfbackend.plan.model import MemoryWatch, Plan
 from tfbackend.secrets import without_secrets
 from tfbackend.state.cache import Cache
 from tfbackend.state.records import ATTEMPT, Record, describe_counts
+from tfbackend.tree.git import uncommitted_files
+from tfbackend.tree.sources import can_affect_compiles
 
 _FINISHED_IN_ORDER = (0, 1, 2)  # Exit codes with which Bazel has ended every action that it started.
+_MOST_EDITED = 1000
 REPORTING = ("--color=no", "--curses=no", "--show_progress_rate_limit=1", "--nobuild_event_json_file_path_conversion")
 
 
@@ -74,8 +77,9 @@ class Runner:
         """Run `bazel build`, and retry after a transient failure."""
         while True:
             with self._events_file() as events:
+                watch = None if "--nobuild" in flags else recovery.memory_watch
                 try:
-                    code = self._run_bazel(targets, [*flags, *recovery.flags], startup, events, recovery.memory_watch)
+                    code = self._run_bazel(targets, [*flags, *recovery.flags], startup, events, watch)
                 except WatchFailed as failure:
                     recovery.stop_watching_memory(failure)
                     continue
@@ -155,6 +159,8 @@ class Runner:
             return process.stream(command, on_line, cwd=cwd, env=env, scratch=scratch)
 
     def _failure(self, headline: str) -> BackendError:
+        edited = sorted(filter(can_affect_compiles, uncommitted_files(self.plan.facts.tree.root)))
+        self.record.update({"edited": edited[:_MOST_EDITED]})
         explanation = explain_file(self.record.log, InEffect.of_record(self.record.fields, self.plan.options.flags))
         if not explanation.causes and not explanation.first_error:
             return BackendError(f"{headline} Its last lines were:\n{explanation.tail}\nLog: {self.record.log}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 
 from tfbackend import console
@@ -10,17 +11,20 @@ from tfbackend.about import VERSION
 from tfbackend.bazel import disk_cache
 from tfbackend.bazel.server import stop_server
 from tfbackend.building.configure import configure, output_folders, refusal_to_overwrite
+from tfbackend.building.container import OUTER_PROCESS
 from tfbackend.building.job import Job, ensure_bazel
 from tfbackend.building.listeners import Listener, Listeners
 from tfbackend.building.runner import Runner
 from tfbackend.building.storage import mark_machine
+from tfbackend.building.time_limit import stopping_at_limit
 from tfbackend.diagnose import preflight
 from tfbackend.diagnose.findings import CheckContext, Finding
+from tfbackend.errors import OutOfTime
 from tfbackend.files import remove
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import hermetic_clang
 from tfbackend.state.locks import checkout_lock, machine_lock
-from tfbackend.state.records import RecordFields, recording
+from tfbackend.state.records import Record, RecordFields, describe_done, recording
 from tfbackend.systems import this_machine
 from tfbackend.tree.git import head_commit
 from tfbackend.versions import dotted
@@ -39,40 +43,58 @@ def findings(job: Job, *, packs_wheel: bool, is_doctor: bool = False) -> list[Fi
 def build_session(job: Job, title: str, listeners: Sequence[Listener], *, packs_wheel: bool) -> Iterator[Runner]:
     """Get ready to run Bazel, and record what happens in the block. `title` says what is being built."""
     preflight.enforce(findings(job, packs_wheel=packs_wheel))
-    with machine_lock(job.state) as waited, checkout_lock(job.tree.root) as waited_here:
-        if waited or waited_here:
+    with contextlib.ExitStack() as turn:
+        with stopping_at_limit(job.settings.time_limit, job.started):
+            waited = turn.enter_context(machine_lock(job.state))
+            waited |= turn.enter_context(checkout_lock(job.tree.root))
+        if waited:
             job.refresh()
-        plan = job.plan
-        had_outputs = bool(output_folders(plan))
-        with recording(job.state, _description(plan, title)) as record:
-            all_listeners = Listeners(listeners, record.folder)
-            for choice in plan.choices:
-                console.announce(choice)
-            console.say(f"Building {title}. Log: {record.log}")
-            with record.heartbeat(all_listeners.status), console.live_status(all_listeners.status):
-                bazel = ensure_bazel(job)
-                record.update({"versions": _versions(plan) | {"bazel": bazel.version}})
-                configure(plan, job.checkout)
-                if plan.output_base:
-                    mark_machine(plan.output_base)
-                job.cache.save()
-                runner = Runner(plan, bazel, job.cache, record, all_listeners)
-                try:
-                    yield runner
-                finally:
-                    _free_disk_space(runner, had_outputs=had_outputs)
+        record = turn.enter_context(recording(job.state, _description(job.plan, title)))
+        try:
+            with _running(job, record, Listeners(listeners, record.folder)) as runner:
+                yield runner
+        except (KeyboardInterrupt, OutOfTime):
+            if "done" in record.fields:
+                console.announce(f"Done and kept: {describe_done(record.fields['done'])}.")
+            raise
+
+
+@contextlib.contextmanager
+def _running(job: Job, record: Record, listeners: Listeners) -> Iterator[Runner]:
+    plan = job.plan
+    had_outputs = bool(output_folders(plan))
+    listeners.notify(lambda listener: listener.on_session_start(plan, record.fields))
+    for choice in plan.choices:
+        console.announce(choice)
+    console.say(f"Building {record.fields['goal']}. Log: {record.log}")
+    with record.heartbeat(listeners.progress), console.live_status(listeners.status):
+        with stopping_at_limit(job.settings.time_limit, job.started):
+            bazel = ensure_bazel(job)
+            record.update({"versions": _versions(plan) | {"bazel": bazel.version}})
+            configure(plan, job.checkout)
+        if plan.output_base:
+            mark_machine(plan.output_base)
+        job.cache.save()
+        runner = Runner(plan, bazel, job.cache, record, listeners)
+        try:
+            yield runner
+        finally:
+            _free_disk_space(runner, had_outputs=had_outputs)
 
 
 def _description(plan: Plan, title: str) -> RecordFields:
+    pid, _, pid_machine = os.environ.get(OUTER_PROCESS, f"{os.getpid()}@{this_machine()}").partition("@")
     return {
         "tfbackend": VERSION,
+        "pid": int(pid),
+        "pid_machine": pid_machine,
         "goal": title,
         "checkout": str(plan.facts.tree.root),
         "machine": this_machine(),
         "commit": head_commit(plan.facts.tree.root),
         "settings": plan.facts.settings.shown(),
         "compiler": str(plan.toolchain),
-        "cpu_flags": [flag for flag in plan.options.values("copt") if flag.startswith(("-m", "/arch"))],
+        "cpu_flags": plan.cpu_flags,
         "cpu": plan.facts.host.cpu,
         "actions_run": 0,
         "cache_hits": 0,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from pathlib import Path
 
 from tfbackend.secrets import declare_public
@@ -21,7 +21,7 @@ def add_settings(parser: ArgumentParser, dest: str) -> None:
     )
 
 
-def add_json(parser: ArgumentParser) -> None:
+def add_json(parser: _ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

@@ -52,6 +52,8 @@ def _explain_last_build(arguments: Namespace) -> Explanation:
     _, state = settings_and_state(arguments)
     for record in read_records(state):
         if os.path.exists(record["log"]):
+            if record["state"] == "interrupted":
+                console.say("The last build was stopped before its end. Build again to go on from there.")
             return explain_file(Path(record["log"]), InEffect.of_record(record))
     raise BackendError("No build has left a log yet.", "Give the path of one.")
 

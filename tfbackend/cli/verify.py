@@ -7,15 +7,32 @@ from pathlib import Path
 
 from tfbackend import console
 from tfbackend.cli.arguments import settings_and_state
+from tfbackend.errors import BackendError
 from tfbackend.products.wheel.verify import verify
+from tfbackend.secrets import declare_public
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("wheel", type=Path, metavar="WHEEL")
+    parser.add_argument("wheels", type=Path, nargs="+", metavar="WHEEL")
 
 
-def run(arguments: Namespace) -> None:
-    """Check a wheel's RECORD, install it in a clean environment, import it and compute something."""
+def run(arguments: Namespace) -> int:
+    """Check each wheel's RECORD, install it in a clean environment, import it and compute something."""
     settings, state = settings_and_state(arguments)
-    for finding in verify(arguments.wheel, settings, state):
-        console.show(finding)
+    wheels: list[Path] = arguments.wheels
+    declare_public(wheel.absolute() for wheel in wheels)
+    failed = []
+    for wheel in wheels:
+        console.show(wheel.name)
+        try:
+            for finding in verify(wheel, settings, state):
+                console.show_wrapped(finding, heading="  ", indent=4)
+        except (BackendError, OSError) as error:
+            console.error(str(error))
+            failed.append(wheel.name)
+    if failed:
+        verdict = f"{len(failed)} of {len(wheels)} wheels failed: {', '.join(failed)}" if wheels[1:] else "It failed."
+    else:
+        verdict = f"All {len(wheels)} wheels work." if wheels[1:] else "The wheel works."
+    console.show_wrapped(console.coloured(verdict, console.RED if failed else console.GREEN))
+    return 1 if failed else 0

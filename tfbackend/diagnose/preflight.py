@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from tfbackend import console
 from tfbackend.diagnose import (
     check_compiler,
+    check_cpu,
     check_defects,
     check_driver,
     check_gpu,
@@ -30,6 +31,7 @@ CHECKS: dict[str, Callable[[CheckContext], Iterator[Finding]]] = {
     "env": check_variables.check_variables,
     "compiler": check_compiler.check_compiler,
     "linker": check_compiler.check_linker,
+    "cpu": check_cpu.check_cpu,
     "system_libs": check_system_libs.check_system_libs,
     "includes": check_tree.check_includes,
     "cuda": check_gpu.check_cuda,

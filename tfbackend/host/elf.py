@@ -112,6 +112,7 @@ class SystemLibraries:
         """Each file that it might take. Which one it does can depend on the program that is loading."""
         named = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_DEFAULT_FOLDERS]
         candidates = [folder / name for folder in (*map(Path, named), *self._more_folders)]
+        candidates += [folder / name for folder in self._folders_by_architecture]
         candidates += [path for path in self._in_loader_cache if path.name == name]
         return (path for path in dict.fromkeys(candidates) if self._is_usable(path, binary))
 
@@ -120,6 +121,11 @@ class SystemLibraries:
             return False
         library = read_binary(path)
         return library is not None and library.machine == binary.machine
+
+    @cached_property
+    def _folders_by_architecture(self) -> list[Path]:
+        """Debian's loader looks in these even where an image has no /etc/ld.so.cache."""
+        return [folder for parent in ("/lib", "/usr/lib") for folder in Path(parent).glob("*-linux-gnu*")]
 
     @cached_property
     def _in_loader_cache(self) -> list[Path]:

@@ -114,5 +114,9 @@ class Plan(NamedTuple):
         return self.options.variables.get("TF_SYSTEM_LIBS", "").replace(",", " ").split()
 
     @property
+    def cpu_flags(self) -> list[str]:
+        return [flag for flag in self.options.values("copt") if flag.startswith(("-m", "/arch"))]
+
+    @property
     def native(self) -> bool:
         return self.options.is_native

@@ -13,6 +13,7 @@ from tfbackend.building.container import build_in_container
 from tfbackend.building.job import Job
 from tfbackend.building.runner import Runner
 from tfbackend.building.session import build_session
+from tfbackend.building.time_limit import stopping_at_limit
 from tfbackend.errors import BackendError, did_you_mean
 from tfbackend.files import check_writable
 from tfbackend.products.sdk import check_destination, library_flags, own_targets, sdk_from_outputs, sdk_from_wheel
@@ -98,7 +99,10 @@ class WheelGoal(Goal):
 
     def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
         with finished_wheel(job, runner, built) as wheel:
-            return deliver(wheel, to.out).name
+            delivered = deliver(wheel, to.out)
+        if not job.for_frontend:
+            runner.record.update({"delivered": str(delivered)})
+        return delivered.name
 
 
 class LibrariesGoal(Goal):
@@ -232,7 +236,9 @@ class Request(NamedTuple):
         title = ", ".join(goal.title(job) for goal in self.goals)
         listeners = [StatusLine(), HistoryKeeper(), Forecaster()]
         with build_session(job, title, listeners, packs_wheel=self.packs_wheel(job)) as runner:
-            built = runner.build(self.targets(job), *(flag for goal in self.goals for flag in goal.flags(job)))
+            # Once Bazel has finished, the result is delivered whatever the time.
+            with stopping_at_limit(job.settings.time_limit, job.started):
+                built = runner.build(self.targets(job), *(flag for goal in self.goals for flag in goal.flags(job)))
             results = []
             for goal in self.goals:
                 its_own = built if len(self.goals) == 1 else built.of(goal.targets(job))

@@ -14,6 +14,7 @@ from tfbackend.building.module_lock import keep_lock, supply_missing_lock
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.runner import Runner
 from tfbackend.building.session import build_session
+from tfbackend.building.time_limit import stopping_at_limit
 from tfbackend.errors import BackendError
 from tfbackend.files import atomically, remove, write_if_changed
 from tfbackend.host.programs import AUDITWHEEL, PATCHELF
@@ -34,7 +35,10 @@ def prefetch(job: Job, folder: Path, targets: Sequence[str]) -> None:
     is_new = bundle.is_complete() is None
     if is_new and folder.exists() and any(folder.iterdir()):
         raise BackendError(f"{folder} holds other files.", "Name a new folder, or one from an earlier prefetch.")
-    with build_session(job, f"a prefetch into {bundle.root}", [StatusLine()], packs_wheel=False) as runner:
+    with (
+        build_session(job, f"a prefetch into {bundle.root}", [StatusLine()], packs_wheel=False) as runner,
+        stopping_at_limit(job.settings.time_limit, job.started),
+    ):
         if is_new:
             bundle.mark(complete=False)
         facts = runner.plan.facts

@@ -56,7 +56,7 @@ def estimate(job: Job, targets: Sequence[str]) -> tuple[Cost, list[str]]:
     if redone and edited_under:
         because.append("sources were written during the last build")
     if to_run and not history.builds:
-        because.append("no build has finished here yet")
+        because.append("no finished build of this checkout is on record")
     elif to_run and not because:
         because.append("neither Bazel's outputs nor the disk cache are known to hold them")
 

@@ -108,7 +108,7 @@ class Forecaster(Listener):
 
     def status(self) -> list[str]:
         forecast = self._forecast
-        return forecast.describe() if forecast else []
+        return ["building", *forecast.describe()] if forecast else []
 
 
 def _name(output: Path) -> str:

@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 
 from tfbackend import console
 from tfbackend.bazel import disk_cache
+from tfbackend.building.configure import output_folders
 from tfbackend.building.listeners import Build, Listener
 from tfbackend.files import short_hash, write_if_changed
 from tfbackend.plan.model import Plan
 from tfbackend.progress.changes import CompileOptions, Snapshot, compile_options, take_snapshot, tracked_changes
+from tfbackend.settings.model import DECLARATIONS, Recompiles
+from tfbackend.state.records import RecordFields, read_records
 
 FORMAT = 2
 _KEPT = 20
@@ -104,6 +107,21 @@ class History:
         if self._disk_cache is None or build.disk_cache != str(self._disk_cache):
             return False
         return build.finished > disk_cache.last_trimmed(self._disk_cache)
+
+
+def resumed_build(plan: Plan, record: RecordFields) -> RecordFields | None:
+    """The stopped build that the one with this record goes on with, if the same was asked of both."""
+    others = (each for each in read_records(plan.facts.state, skip_newer=True) if each["log"] != record["log"])
+    last = next((each for each in others if each["checkout"] == record["checkout"]), None)
+    if last is None or last["state"] != "interrupted" or not output_folders(plan):
+        return None
+
+    def request(fields: RecordFields) -> object:
+        free = {name for name, declared in DECLARATIONS.items() if declared.recompiles is Recompiles.NOTHING}
+        settings = {name: value for name, value in fields.get("settings", {}).items() if name not in free}
+        return settings, fields["goal"], fields.get("commit"), fields.get("compiler")
+
+    return last if request(last) == request(record) else None
 
 
 class HistoryKeeper(Listener):

@@ -8,9 +8,12 @@ from collections.abc import Callable
 
 from tfbackend import console
 from tfbackend.building.listeners import Listener
+from tfbackend.plan.model import Plan
+from tfbackend.progress.history import resumed_build
+from tfbackend.state.records import Done, RecordFields, describe_done
 
 _TIMESTAMP = re.compile(r"^\([\d:]+\) ")  # As --show_timestamps prints it.
-_ACTIONS = re.compile(r"\[([\d,]{1,12}) / ([\d,]{1,12})\]")
+_ACTIONS = re.compile(r"\[(\d[\d,]{0,11}) / (\d[\d,]{0,11})\]")
 _PHASES = {"Starting local Bazel": "starting Bazel", "Loading:": "loading", "Analyzing:": "downloading and analysing"}
 _NOTICES = {
     "Another command": "Waiting for a Bazel command that is running in this checkout.",
@@ -26,7 +29,15 @@ class StatusLine(Listener):
         self._started = clock()
         self._phase = "preparing"
         self._actions = ""
+        self._done: Done | None = None
+        self._actions_before_stop = 0  # The total that the build before this one had, if it was stopped.
         self._notices = dict(_NOTICES)  # Each is given once.
+
+    def on_session_start(self, plan: Plan, record: RecordFields) -> None:
+        if (last := resumed_build(plan, record)) and "done" in last:
+            self._done = last["done"]
+            self._actions_before_stop = self._done["total"] if self._done["unit"] == "actions" else 0
+            console.announce(f"Resuming. Done and kept: {describe_done(self._done)}.")
 
     def on_phase(self, phase: str) -> None:
         self._phase, self._actions = phase, ""
@@ -34,11 +45,22 @@ class StatusLine(Listener):
     def on_line(self, line: str) -> None:
         line = _TIMESTAMP.sub("", line)
         if actions := _ACTIONS.match(line):
-            self._phase, self._actions = "building", f"{actions[1]} of {actions[2]} actions"
+            self._count(*(int(number.replace(",", "")) for number in actions.groups()))
         elif not self._actions:
             self._phase = next((phase for start, phase in _PHASES.items() if line.startswith(start)), self._phase)
         for start in [start for start in self._notices if line.startswith(start)]:
             console.announce(self._notices.pop(start))
+
+    def _count(self, finished: int, total: int) -> None:
+        """Bazel leaves out the actions that it knows to be finished, so a resumed build would seem to start again."""
+        uncounted = max(0, self._actions_before_stop - total)
+        done = Done(count=finished + uncounted, total=total + uncounted, unit="actions", share=None)
+        if self._done is None or not uncounted or done["count"] > self._done["count"]:
+            self._done = done
+        self._phase, self._actions = "building", describe_done(self._done)
+
+    def done(self) -> Done | None:
+        return self._done
 
     def status(self) -> list[str]:
         elapsed = console.duration(self._clock() - self._started)

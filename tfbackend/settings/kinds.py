@@ -19,6 +19,8 @@ from tfbackend.secrets import holds_secret, is_secret_variable
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _SWITCH_WORDS = ("true", "false", "none")
 _MEGABYTES = {"": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_DURATION = 100
 _NUMBER = r"(?:\d{1,12}(?:\.\d{0,9})?|\.\d{1,9})"
 _LONGEST_TO_SPLIT = 200_000  # shlex takes time that grows with the square of a word's length.
 
@@ -33,6 +35,7 @@ class Kind(NamedTuple):
     parse: Callable[[Any], Any]
     schema: dict[str, Any]
     repeatable: bool = False
+    unit: str = ""  # Of a parsed value that is a number.
 
 
 class Share(NamedTuple):
@@ -97,6 +100,17 @@ def megabytes(value: Any) -> int:
         raise ValueError('should be a size, such as 8192 (in MB) or "8GB"')
     number, unit = found.groups("")
     return round(float(number) * _MEGABYTES[unit])
+
+
+def _duration(value: Any) -> int:
+    written = text(value).lower().replace(" ", "")
+    part = rf"({_NUMBER})(d(?:ays?)?|h(?:rs?|ours?)?|m(?:ins?|inutes?)?|s(?:ecs?|econds?)?)"
+    if len(written) > _LONGEST_DURATION or not re.fullmatch(f"(?:{part})+", written):
+        raise ValueError('should be a time with its unit, such as "5h", "90m" or "1h30m"')
+    seconds = round(sum(float(number) * _SECONDS[unit[0]] for number, unit in re.findall(part, written)))
+    if not 0 < seconds <= 40 * _SECONDS["d"]:  # Windows' timers reach 49 days.
+        raise ValueError("should be from one second to 40 days; leave it out for no limit")
+    return seconds
 
 
 def capabilities(value: Any) -> tuple[Capability, ...]:
@@ -234,13 +248,14 @@ def choice(*options: str) -> Kind:
 BOOLEAN = Kind("boolean", boolean, {"type": "boolean"})
 CAPABILITIES = Kind("names", capabilities, _LIST, repeatable=True)
 DATE = Kind("date", _date, _SCALAR)
+DURATION = Kind("time", _duration, {"type": "string"}, unit="s")
 FLAGS = Kind("words", _flags, _LIST, repeatable=True)
 HEADERS = Kind("lines", _headers, _LIST, repeatable=True)
 JOBS = Kind("number", _jobs, _SCALAR)
-MEMORY = Kind("size", _memory, _SCALAR)
+MEMORY = Kind("size", _memory, _SCALAR, unit="MB")
 NAMES = Kind("names", _names, _LIST, repeatable=True)
 PATH = Kind("path", path, {"type": "string"})
-SIZE = Kind("size", megabytes, _SCALAR)
+SIZE = Kind("size", megabytes, _SCALAR, unit="MB")
 SWITCH_OR_PATH = Kind("boolean or path", _switch_or_path, {"type": ["boolean", "string"]})
 TEXT = Kind("text", text, _SCALAR)
 VARIABLES = Kind("words", _variables, _LIST, repeatable=True)

@@ -185,6 +185,9 @@ class Settings:
         "from memory and cgroup limits",
     )
 
+    time_limit: int | None = _operational(
+        None, kinds.DURATION, 'Stop after this long, as in `"5h"`, and keep what is done.'
+    )
     target: str | None = _setting(None, kinds.LABEL, "The Bazel target that yields the wheel.", "detected")
     configs: tuple[str, ...] = _setting((), kinds.NAMES, "More of the tree's configs.")
     bazel_flags: tuple[str, ...] = _setting((), kinds.FLAGS, "More options for `bazel build`, last in the rc.")

@@ -25,6 +25,7 @@ _SYNONYMS = {
     "rocm": "amd amd_gpu amdgpu hip",
     "jobs": "j thread core worker parallel parallelism",
     "local_ram_resources": "memory mem ram",
+    "time_limit": "timeout deadline walltime max_time",
     "opt": "native optimise optimize",
     "opt_flags": "march cpu avx avx2 copt cflag cxxflag",
     "dbg": "debug",

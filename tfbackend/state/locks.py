@@ -14,6 +14,8 @@ from tfbackend.files import share_like_its_folder, short_hash
 from tfbackend.state.layout import State
 from tfbackend.systems import this_machine
 
+WAITING = "Waiting for another build"
+
 
 def machine_lock(state: State) -> contextlib.AbstractContextManager[bool]:
     """Wait until no other build runs on this machine."""
@@ -46,7 +48,7 @@ def lock(path: Path, holder: str) -> Iterator[bool]:
             stack.callback(os.close, descriptor)
             while not _try_lock(descriptor):
                 if not waited:
-                    console.announce(f"Waiting for another build {holder}. `tfbackend status` shows how far it is.")
+                    console.announce(f"{WAITING} {holder}. `tfbackend status` shows how far it is.")
                 waited = True
                 time.sleep(0.1)
         yield waited

@@ -5,16 +5,21 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
-from tfbackend.errors import BackendError
+import psutil
+
+from tfbackend.console import plural
+from tfbackend.errors import BackendError, OutOfTime
 from tfbackend.files import PRIVATE_FILE, PRIVATE_FOLDER, NewerFormat, read_stored, remove_ours, write_if_changed
 from tfbackend.secrets import declare_public, json_without_secrets
 from tfbackend.state.layout import State, managed_entries
+from tfbackend.systems import this_machine
 
 FORMAT = 1
 KEPT = 50
@@ -32,6 +37,15 @@ _REQUIRED: dict[str, Any] = {
 }
 _HEARTBEAT_SECONDS = 2
 _SILENT_SECONDS_UNTIL_DEAD = 20
+
+
+class Done(TypedDict):
+    """How far a build has come."""
+
+    count: int
+    total: int
+    unit: Literal["actions", "compiles"]
+    share: float | None  # Of the whole build's time, where that is known.
 
 
 class RecordFields(TypedDict, total=False):
@@ -52,12 +66,19 @@ class RecordFields(TypedDict, total=False):
     cpu_flags: list[str]
     cpu: str
     versions: dict[str, str | None]
+    pid: int  # The process to stop, which for a build in a container is the one outside it.
+    pid_machine: str
     progress: str
+    done: Done
     actions_run: int
     cache_hits: int
     result: str
     sha256: str
+    delivered: str  # The wheel's path, unless a frontend took it.
     error: str
+    fix: str
+    edited: list[str]  # The sources with uncommitted changes when it failed.
+    exit_status: int
 
 
 class Record:
@@ -76,13 +97,13 @@ class Record:
             write_if_changed(self.folder / _FILE, text, mode=PRIVATE_FILE)
 
     @contextlib.contextmanager
-    def heartbeat(self, progress: Callable[[], str]) -> Iterator[None]:
+    def heartbeat(self, progress: Callable[[], RecordFields]) -> Iterator[None]:
         """Keep saving the record during the block, which shows other processes that this build is alive."""
         finished = threading.Event()
 
         def beat() -> None:
             while not finished.wait(_HEARTBEAT_SECONDS):
-                self.update({"progress": progress()})
+                self.update(progress())
 
         thread = threading.Thread(target=beat, daemon=True)
         thread.start()
@@ -91,6 +112,7 @@ class Record:
         finally:
             finished.set()
             thread.join()
+            self.update(progress())
 
 
 @contextlib.contextmanager
@@ -106,14 +128,32 @@ def recording(state: State, fields: RecordFields) -> Iterator[Record]:
     except KeyboardInterrupt:
         record.update({"state": "interrupted"})
         raise
+    except BackendError as error:
+        record.update({"error": error.problem, "fix": error.cure, "exit_status": error.exit_status})
+        record.update({"state": "interrupted" if isinstance(error, OutOfTime) else "failed"})
+        raise
     except BaseException as error:
-        record.update({"state": "failed", "error": error.problem if isinstance(error, BackendError) else str(error)})
+        record.update({"state": "failed", "error": str(error)})
         raise
     record.update({"state": "succeeded"})
 
 
 def describe_counts(record: RecordFields) -> str:
-    return f"{record.get('actions_run', 0):,} actions run, {record.get('cache_hits', 0):,} cache hits"
+    return f"{plural(record.get('actions_run', 0), 'action')} run, {plural(record.get('cache_hits', 0), 'cache hit')}"
+
+
+def describe_done(done: Done) -> str:
+    counted = f"{done['count']:,} of {done['total']:,} {done['unit']}"
+    return counted if done["share"] is None else f"{counted}, {int(done['share'] * 100)}% of the work"
+
+
+def exit_status(record: RecordFields) -> int:
+    """That of `tfbackend build`, for a build that has ended."""
+    return record.get("exit_status", 0 if record["state"] == "succeeded" else 1)
+
+
+def how_to_stop(pid: int) -> str:
+    return f"taskkill /T /F /PID {pid}" if sys.platform == "win32" else f"kill {pid}"
 
 
 def delete_records(state: State, *, keep: int) -> None:
@@ -144,7 +184,18 @@ def read_records(state: State, *, skip_newer: bool = False) -> Iterator[RecordFi
                 continue
             raise
         if record:
-            if record["state"] == "running" and time.time() - record["updated"] > _SILENT_SECONDS_UNTIL_DEAD:
+            if record["state"] == "running" and not _is_alive(cast(RecordFields, record)):
                 record["state"] = "interrupted"
             declare_public(str(record.get(name)) for name in ("checkout", "log", "goal", "result"))
             yield cast(RecordFields, record)
+
+
+def _is_alive(record: RecordFields) -> bool:
+    """A build saves its record every few seconds, unless it is dead or the machine has been asleep."""
+    if time.time() - record["updated"] <= _SILENT_SECONDS_UNTIL_DEAD:
+        return True
+    if "pid" in record and record.get("pid_machine") == this_machine():
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(record["pid"])
+            return bool(process.create_time() <= record["started"] + 1 and process.status() != psutil.STATUS_ZOMBIE)
+    return False

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -13,6 +15,10 @@ from tfbackend.diagnose.failures.structure import Failure, FirstError
 from tfbackend.state.records import ATTEMPT
 
 _NOTHING_KNOWN = InEffect()
+# The group is what Bazel says of a failed action before it quotes the command, which fills several rows.
+_COMMAND = re.compile(r"( failed: (?:\([^)]*\): )?\S+ failed): error executing .*")
+_FAILED_DOWNLOAD = re.compile(r"Error downloading \[(?P<addresses>[^]]*)\] to .*?: (?P<reason>.*)")
+_AT_A_LINE = re.compile(r"([\w./+~-]+\.\w+)(?::\d+|\(\d+[,\d]*\))")
 
 
 class Cause(NamedTuple):
@@ -28,7 +34,7 @@ class Cause(NamedTuple):
     def __str__(self) -> str:
         heading, verb, advice = ("Guess", "would be", "Try") if self.guess else ("Cause", "is", "Fix")
         blame = f" That {verb} a defect in the tree, and not in this machine." if self.defect else ""
-        parts = (f"{heading} ({self.kind}): {self.summary}{blame}", indented(self.evidence), f"{advice}: {self.fix}")
+        parts = (f"{heading} ({self.kind}): {self.summary}{blame}", _shown(self.evidence), f"{advice}: {self.fix}")
         return "\n".join(filter(None, parts))
 
 
@@ -38,13 +44,18 @@ class Explanation(NamedTuple):
     next_step: Cause | None  # A guess from the failure's structure alone, where no cause is known.
     first_error: str
     tail: str  # The last lines, indented.
+    edited_file: str = ""  # The user's own change that does not compile, if that is the failure.
 
     def __str__(self) -> str:
+        if self.edited_file:
+            diagnostic = [line for line in self.first_error.splitlines() if not _COMMAND.search(line)]
+            return "\n".join([f"Your change to {self.edited_file} does not compile:", indented("\n".join(diagnostic))])
         lines = self.failure.describe()
         if self.causes:
-            lines += [str(self.causes[0]), *(f"Also seen ({each.kind}): {each.summary}" for each in self.causes[1:3])]
+            others = (f"Also seen ({each.kind}): {each.summary}" for each in self.causes[1:3])
+            lines += [str(self.causes[0]), *others]
         elif self.first_error:
-            lines += ["The cause is not one that tfbackend knows. The first error was:", indented(self.first_error)]
+            lines += ["The cause is not one that tfbackend knows. The first error was:", _shown(self.first_error)]
         if self.next_step:
             lines.append(str(self.next_step))
         return "\n".join(lines) or "The log shows no error."
@@ -104,6 +115,8 @@ class _Attempt:
             )
 
         matches = [each for each in self._matcher.matches(failure) if not (each.signature.advisory and first_error)]
+        if edited_file := _edited_file_at_fault(failure, first_error, in_effect.edited):
+            return Explanation(failure, [], None, first_error, tail="", edited_file=edited_file)
         by_kind: dict[str, Cause] = {}
         for match in [each for each in matches if each.signature.strength > WEAK] or matches:
             by_kind.setdefault(match.signature.kind, cause(match.signature, match.evidence))
@@ -115,3 +128,20 @@ class _Attempt:
             first_error=first_error,
             tail=indented("\n".join(self._tail.splitlines()[-8:])),
         )
+
+
+def _edited_file_at_fault(failure: Failure, first_error: str, edited: Sequence[str]) -> str:
+    """A changed file at which a compiler's diagnostic points. No guess about compilers can then be better."""
+    if failure.phase != "execution" or failure.owner != "tree" or not _AT_A_LINE.search(failure.diagnostic):
+        return ""
+    # XLA and TSL are repositories inside the checkout, so Bazel gives their files other paths.
+    named = [re.sub(r"^(\./|external/[^/]+/)", "", path) for path in _AT_A_LINE.findall(first_error)]
+    return next((name for path in named for name in edited if f"/{name}".endswith(f"/{path}")), "")
+
+
+def _shown(evidence: str) -> str:
+    """Lines of a log, indented, without Bazel's quoted commands, and with a failed download told once."""
+    if download := _FAILED_DOWNLOAD.search(evidence):
+        original = download["addresses"].split(", ")[-1]  # Mirrors come first, and the reason is the last one's.
+        return indented(f"{original}\n{download['reason'].replace(original, 'it').partition(' and referenced by')[0]}")
+    return indented(_COMMAND.sub(r"\1", evidence))

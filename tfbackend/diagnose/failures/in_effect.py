@@ -24,6 +24,7 @@ _VENDORS = {"clang": re.compile("clang"), "gcc": re.compile(r"(^|-)g(cc|\+\+)"),
 class InEffect(NamedTuple):
     settings: Mapping[str, Any] = {}  # As JSON values. `compiler` is a vendor, and `FACTS` are among them.
     flags: Sequence[str] = ()
+    edited: Sequence[str] = ()  # The sources that the user has changed.
 
     @classmethod
     def of_record(cls, record: RecordFields, flags: Sequence[str] = ()) -> InEffect:
@@ -32,7 +33,9 @@ class InEffect(NamedTuple):
         with contextlib.suppress(KeyError, IndexError, TypeError, AttributeError):
             settings = {name: value for name, value in record["settings"].items() if value is not None}
             settings["compiler"] = (record["versions"]["compiler"] or "").split()[0]
-        return cls(settings=settings | {"hermetic": record.get("compiler") == "hermetic"}, flags=flags)
+        edited = record.get("edited")
+        names = [name for name in edited if isinstance(name, str)] if isinstance(edited, list) else []
+        return cls(settings | {"hermetic": record.get("compiler") == "hermetic"}, flags, names)
 
     def with_evidence(self, logged_flags: Sequence[str], failure: Failure) -> InEffect:
         """Add what the log itself shows, which is all that is known of another tool's build."""
@@ -40,7 +43,7 @@ class InEffect(NamedTuple):
         flags = [*self.flags, *given.get("startup_flags", ()), *given.get("bazel_flags", ()), *logged_flags]
         inferred = _infer_settings(flags, failure)
         added = {name: value for name, value in inferred.items() if value and given.get(name) is not False}
-        return InEffect(settings={**given, **added}, flags=flags)
+        return self._replace(settings={**given, **added}, flags=flags)
 
     def has(self, name: str, value: SettingValue) -> bool:
         """Whether a setting has this value. True stands for any value, and False for none."""

@@ -24,6 +24,7 @@ from tfbackend.settings.model import DECLARATIONS
 from tfbackend.settings.pyproject import parse_toml, read_pyproject, settings_table, table_mistakes
 from tfbackend.settings.sources import PREFIX
 from tfbackend.tree.model import read_tree
+from tfbackend.tree.project import tfbackend_version_in
 
 _OUR_NAME = re.compile(r"\s*tf(backend|build)\b(?![-_.])", re.IGNORECASE)
 
@@ -36,11 +37,11 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
     raise_all(table_mistakes(parsed))
     before = read_text(path)
     document: Any = tomlkit.parse(before)
+    settings = _table(_table(document, "tool", is_super_table=True), "tfbuild")  # First, so a new file opens on them.
     system = _table(document, "build-system")
     vendored = vendored or ("backend-path" in system and VENDORED in _array(system, "backend-path"))
     requirement = None if vendored else own_requirement()
     notes = list(_declare_backend(system, requirement))
-    settings = _table(_table(document, "tool", is_super_table=True), "tfbuild")
     old_rc = OldRc(tree) if has_foreign_rc(tree) else None
     if old_rc:
         notes += [*old_rc.add_settings(settings), *old_rc.describe_other_lines(), *old_rc.describe_planned()]
@@ -51,8 +52,12 @@ def initialise(root: Path, *, vendored: bool) -> Iterator[str]:
 
     text = _verified_toml(document)
     if requirement is None:
+        replaced = tfbackend_version_in(root / VENDORED)
         vendor(root)
-        notes.append(f"Copied tfbackend into {VENDORED}.")
+        upgrade = f", in place of {replaced}" if replaced not in (None, about.VERSION) else ""
+        notes.append(f"Copied tfbackend {about.VERSION} into {VENDORED}{upgrade}.")
+        if upgrade:
+            notes.append("`tfbackend plan --cost` says what the next build will compile.")
     changed = text != before or path.read_bytes().startswith(codecs.BOM_UTF8)
     if changed:
         _save(path, text)
@@ -114,22 +119,18 @@ def _declare_backend(system: Any, requirement: str | None) -> Iterator[str]:
 
 def _declare_cache_keys(uv: Any, conditions: set[str]) -> None:
     """Have uv ask for a build after any edit, where it would reinstall its cached wheel."""
+    if not uv:
+        uv.add(tomlkit.comment("When uv builds again. `tfbackend init` keeps these up to date."))
     keys = _array(uv, "cache-keys")
     variables = [PREFIX + name.upper() for name, declared in DECLARATIONS.items() if declared.uv_cache_key]
     variables += sorted(ALL_VARIABLES | conditions)
-    wanted = [
-        {"file": "**/*"},
-        {"file": "!**/__pycache__"},
-        {"file": "!**/__pycache__/*"},
-        *({"env": name} for name in variables),
-    ]
-    present = keys.unwrap()
-    missing = [key for key in wanted if key not in present]
-    for start in range(0, len(missing), 3):
-        tables = [tomlkit.inline_table() for _ in missing[start : start + 3]]
-        for table, key in zip(tables, missing[start:]):
-            table.update(key)
-        keys.add_line(*tables, indent="  ")
+    files = ["**/*", "!**/__pycache__", "!**/__pycache__/*"]
+    present, missing = keys.unwrap(), []
+    for kind, names in (("file", files), ("env", variables)):  # uv has no pattern for variables.
+        tables = [tomlkit.inline_table().add(kind, name) for name in names if {kind: name} not in present]
+        if tables:
+            keys.add_line(*tables, indent="  ")
+        missing += tables
     if missing and not keys.as_string().endswith("\n]"):
         keys.add_line(indent="")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -22,7 +23,9 @@ from tfbackend.systems import this_architecture, this_system
 
 _ILLEGAL_INSTRUCTION = -4
 _TRIAL = """
-import importlib, sys
+import importlib, json, sys
+def listed(options):
+    return ", ".join("%s = %s" % (name, json.dumps(value)) for name, value in sorted(options.items()))
 package = importlib.import_module(sys.argv[1])
 print("import: %s works" % sys.argv[1])
 if sys.argv[1] == "tensorflow" and hasattr(package, "matmul"):
@@ -33,10 +36,10 @@ if sys.argv[1] == "tensorflow" and hasattr(package, "matmul"):
         sys.exit("a matrix product came out as %s" % values.tolist())
     print("computation: a matrix product is right")
     options = getattr(tf.sysconfig, "get_build_info", dict)()
-    print("build options: %s" % dict(options, compiler=tf.version.COMPILER_VERSION))
+    print("build options: %s" % listed(dict(options, compiler=tf.version.COMPILER_VERSION)))
     print("GPUs: %s" % (", ".join(gpu.name for gpu in tf.config.experimental.list_physical_devices("GPU")) or "none"))
 elif hasattr(package, "build_options"):
-    print("build options: %s" % package.build_options())
+    print("build options: %s" % listed(package.build_options()))
 """
 
 
@@ -80,7 +83,8 @@ def _origin(path: Path, state: State) -> str | None:
 
 
 def _described(record: RecordFields) -> str:
-    return f"commit {record.get('commit')}, {record.get('compiler')}, settings {record.get('settings')}"
+    settings = ", ".join(f"{name} = {json.dumps(value)}" for name, value in record.get("settings", {}).items())
+    return f"commit {record.get('commit') or 'unknown'}, {record.get('compiler')}, {settings or 'default settings'}"
 
 
 def _import_name(wheel: Wheel) -> str:
