@@ -48,11 +48,13 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 
 def build_wheel(wheel_directory: str, config_settings: _Config = None, metadata_directory: str | None = None) -> str:
     from tfbackend.products.goals import make_wheel
+    from tfbackend.products.rivals import warn_of_rival
     from tfbackend.products.wheel.build import invalidate_uv_cache
 
     with _job(config_settings, metadata_directory) as job:
         name = make_wheel(job, Path(wheel_directory)).name
         invalidate_uv_cache(job.checkout)
+        warn_of_rival(name)
         return name
 
 

@@ -19,6 +19,7 @@ from urllib.parse import unquote, urlsplit
 from tfbackend.errors import BackendError
 
 MAX_EVENT_BYTES = 64 << 20
+CHOSEN_OBJECTS = "tfbackend_objects"  # The output group of our own aspect, which then stands for the default one.
 _MOST_OUTPUT_BYTES = 1 << 20
 _ABOUT_OUTPUTS = re.compile(rb'{"id":{"(namedSet|targetCompleted|workspace)"')
 # All but the console's text, and the events that are many and large in any build.
@@ -139,10 +140,11 @@ def _read_outputs(path: Path) -> Built:
             root = Path(event["workspaceInfo"]["localExecRoot"])
         elif "namedSetOfFiles" in event:
             sets[event["id"]["namedSet"]["id"]] = event["namedSetOfFiles"]
-        elif event.get("completed", {}).get("success") and not event["id"]["targetCompleted"].get("aspect"):
+        elif event.get("completed", {}).get("success"):
+            wanted = CHOSEN_OBJECTS if event["id"]["targetCompleted"].get("aspect") else "default"
             groups = event["completed"].get("outputGroup", [])
             its_sets = defaults.setdefault(event["id"]["targetCompleted"].get("label", ""), [])
-            its_sets += [inner for group in groups if group["name"] == "default" for inner in group.get("fileSets", [])]
+            its_sets += [inner for group in groups if group["name"] == wanted for inner in group.get("fileSets", [])]
     outputs = [
         Output(_local_path(file, root), file["name"], label)
         for label, its_sets in defaults.items()

@@ -45,6 +45,8 @@ class BazelFeatures:
     has_credential_helper = _InVersions(since=(5, 3))
 
     # What it can build and tell.
+    has_required_aspects = _InVersions(since=(6,))
+    injects_repositories = _InVersions(since=(8,))
     retries_crashed_actions = _InVersions(since=(5,))
     allows_folder_outputs = _InVersions(before=(8,))  # A genrule may make a folder where it declared a file.
     objects_to_folder_outputs = _InVersions(since=(7,))

@@ -55,6 +55,19 @@ def run_bazel(job: Job, arguments: Sequence[str], listeners: Sequence[Listener])
         return process.attached(words, cwd=job.tree.root, env=environment)
 
 
+def query_labels(job: Job, expression: str) -> list[str]:
+    with checkout_lock(job.tree.root), local_wheels_hidden(job.tree):
+        plan, bazel = job.plan, ensure_bazel(job)
+        configure(plan, job.checkout)
+        flags, secret_variables = _repository_options(plan)
+        command = [*bazel.command, *plan.rc.startup, "query", *flags, "--output=label", expression]
+        environment = plan.environment | bazel.environment | secret_variables
+        cure = "See that a rule in its BUILD file lists it."
+        return process.require(
+            command, "Bazel could not look the file up.", cure, cwd=job.tree.root, env=environment
+        ).split()
+
+
 def _place_of_command(arguments: Sequence[str]) -> int:
     """Where the command is, after any startup options."""
     return next((place for place, word in enumerate(arguments) if re.fullmatch(r"[a-z][a-z_-]*", word)), len(arguments))

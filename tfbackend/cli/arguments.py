@@ -32,16 +32,20 @@ def command_in(words: list[str]) -> str:
 
 def parse(parser: ArgumentParser, words: list[str]) -> Namespace:
     """The arguments, with every -C gathered in `config`, and with `request` for a command that takes goals."""
-    ours, for_bazel = _split_off_bazels(words)
+    ours, passed_on = _split_off_others(words)
     arguments, extra = parser.parse_known_args(ours)
-    arguments.for_bazel = for_bazel
+    arguments.passed_on = passed_on
     takes_goal = "words" in arguments
     # Before Python 3.12, argparse cannot match a positional that comes after an option.
     late_words = [word for word in extra if word != "--"]
     if takes_goal and not any(map(_is_option, late_words)):
         arguments.words += late_words
+    elif "paths" in arguments and not any(map(_is_option, extra)):
+        arguments.paths += extra
     elif extra:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    if "paths" in arguments and passed_on and _are_more_paths(passed_on[0], arguments.paths):
+        arguments.paths, arguments.passed_on = arguments.paths + passed_on, []
     arguments.config = {}
     for key, value in arguments.settings_before + arguments.settings:
         arguments.config.setdefault(key, []).append(value)
@@ -50,14 +54,22 @@ def parse(parser: ArgumentParser, words: list[str]) -> Namespace:
     return arguments
 
 
-def _split_off_bazels(words: list[str]) -> tuple[list[str], list[str]]:
-    """Our words, and those that `tfbackend bazel` passes on unread: all that follow its own -C settings."""
+def _split_off_others(words: list[str]) -> tuple[list[str], list[str]]:
+    """Our words, and those that are passed on unread: after `--` for `test`, and after our own -C for `bazel`."""
+    if command_in(words) == "test" and "--" in words:
+        return words[: words.index("--")], words[words.index("--") + 1 :]
     command = _after_settings(words, 0)
     if command_in(words) != "bazel" or words[command + 1 :] in (["-h"], ["--help"]):
         return words, []
     start = _after_settings(words, command + 1)
     rest = words[start:]
     return words[:start], rest[1:] if rest[:1] == ["--"] else rest
+
+
+def _are_more_paths(first_after_dashes: str, paths: list[str]) -> bool:
+    """Whether `--` is used as Bazel's users know it, before labels, and not before a test's own arguments."""
+    is_label = first_after_dashes.removeprefix("-").startswith(("//", "@"))
+    return is_label or not (paths or first_after_dashes.startswith("-"))
 
 
 def _after_settings(words: list[str], place: int) -> int:

@@ -12,12 +12,12 @@ from tfbackend.progress.history import HistoryKeeper
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("for_bazel", nargs="*", metavar="ARG", help="Bazel's own, after any -C of ours")
+    parser.add_argument("passed_on", nargs="*", metavar="ARG", help="Bazel's own, after any -C of ours")
 
 
 def run(arguments: Namespace) -> int:
     """Run Bazel with the build's own options, environment and credentials, and return its exit status."""
-    return run_bazel_for(Job(Path.cwd(), arguments.config), arguments.for_bazel)
+    return run_bazel_for(Job(Path.cwd(), arguments.config), arguments.passed_on)
 
 
 def run_bazel_for(job: Job, words: list[str]) -> int:

@@ -12,6 +12,8 @@ from tfbackend.building.detach import build_detached
 from tfbackend.building.job import Job
 from tfbackend.cli.arguments import add_json
 from tfbackend.cli.goal_arguments import add_goal, job_and_request
+from tfbackend.errors import BackendError
+from tfbackend.products.editable.refresh import refresh
 from tfbackend.products.goals import Delivered, Destinations
 from tfbackend.settings.model import DECLARATIONS
 from tfbackend.tree.git import has_edits, head_commit
@@ -21,6 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     reporting = parser.add_mutually_exclusive_group()
     add_json(reporting)
     reporting.add_argument("--detach", action="store_true", help="go on in the background, even after a logout")
+    reporting.add_argument(
+        "-e", "--editable", action="store_true", help="bring this checkout's editable install up to date, in place"
+    )
     add_goal(parser)
     parser.add_argument(
         "-o", "--out", type=Path, default=Path("dist"), metavar="DIR", help="where the wheel goes (dist)"
@@ -32,6 +37,11 @@ def run(arguments: Namespace) -> int:
     """Build the wheel, the C and C++ libraries, XLA or any labels, with live progress."""
     job, request = job_and_request(arguments)
     prefix = arguments.prefix.resolve() if arguments.prefix else None
+    if arguments.editable:
+        if arguments.words:
+            raise BackendError("--editable refreshes the install, and takes no goal.", "Run the two apart.")
+        refresh(job)
+        return 0
     if arguments.detach:
         return build_detached(job, _command_to_detach(arguments))
     was_dirty = arguments.json and has_edits(job.checkout)

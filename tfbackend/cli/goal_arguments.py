@@ -15,7 +15,7 @@ from tfbackend.tree.model import read_tree
 
 
 def add_goal(parser: ArgumentParser) -> None:
-    meaning = f"any of {', '.join(GOALS)}, and labels such as //package:name (the wheel by default)"
+    meaning = f"any of {', '.join(GOALS)}, labels such as //package:name, or C++ files (the wheel by default)"
     parser.add_argument("words", nargs="*", metavar="GOAL", help=meaning)
     parser.set_defaults(parse_goals=_parse_goals)
 
@@ -43,7 +43,9 @@ def job_and_request(arguments: Namespace) -> tuple[Job, Request]:
 
 def repeat_in_container(job: Job, request: Request, arguments: Namespace) -> int:
     """Run the same command inside the image, and pass on its answer."""
-    switches = [f"--{name}" for name in ("json", "cost") if vars(arguments).get(name)]
+    switches = [
+        f"--{name.replace('_', '-')}" for name in ("json", "cost", "compile_commands") if vars(arguments).get(name)
+    ]
     result = ask_in_container(job, [arguments.command, *request.words, *switches])
     sys.stdout.write(result.stdout)
     console.relay(result.stderr)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
@@ -10,35 +11,71 @@ from tfbackend import console
 from tfbackend.building.job import Job
 from tfbackend.cli.bazel import run_bazel_for
 from tfbackend.errors import BackendError
-from tfbackend.products.testing.selection import Selection, bazel_arguments, select
-from tfbackend.products.testing.session import find_install, run_tests
+from tfbackend.products.cpp.labels import labels_that_test
+from tfbackend.products.editable.installed import Install, find_install
+from tfbackend.products.testing.changed import tests_for_branch
+from tfbackend.products.testing.selection import Narrowing, bazel_arguments, cpp_arguments, select
+from tfbackend.products.testing.session import run_tests
+from tfbackend.tree.git import untracked_files
 from tfbackend.tree.model import workspace_file_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, FILE::Class::test or a label")
+    parser.usage = "%(prog)s [PATH ...] [-k PATTERN] [--timeout SECONDS] [-C KEY=VALUE] [-- ARG ...]"
+    meaning = "a file, a folder, FILE::Class::test or a label (by default, the tests of this branch's changes)"
+    parser.add_argument("paths", nargs="*", metavar="PATH", help=meaning)
+    parser.add_argument(
+        "-k", dest="patterns", action="append", default=[], metavar="PATTERN", help="only cases whose name has this"
+    )
     parser.add_argument("--timeout", type=_seconds, default=3600, metavar="SECONDS", help="for each Python file (3600)")
 
 
 def run(arguments: Namespace) -> int:
-    """Run Python tests against the editable install, with no compile.
+    """Run Python tests and doctests against the editable install, with no compile.
 
-    Labels, and all tests where there is no editable install, go to `bazel test` with the build's own options.
+    C++ files, labels, and all tests where there is no editable install, go to `bazel test` with the build's own
+    options. What follows `--` is given to each test.
     """
     codes = []
+    narrowing = Narrowing(arguments.patterns, arguments.passed_on)
     try:
-        job = Job(_checkout(arguments.paths[0]), arguments.config)
-        selection = select(arguments.paths, job.tree.root)
-        if selection.files and (install := find_install(job.tree.root, job.settings)):
-            codes.append(0 if run_tests(job, install, selection.files, arguments.timeout) else 1)
-            selection = Selection(files=[], folders=[], labels=selection.labels)
+        job = Job(_checkout(arguments.paths), arguments.config)
+        root = job.tree.root
+        new_modules = [name for name in untracked_files(root) if name.endswith(".py") and not name.endswith("_test.py")]
+        look_for_install = functools.cache(lambda: find_install(root, job.settings, new_modules))
+        paths = arguments.paths or _tests_of_branch(job, look_for_install())
+        selection = select(paths, root)
+        if selection.files and (install := look_for_install()):
+            codes.append(0 if run_tests(job, install, selection.files, narrowing, arguments.timeout) else 1)
+            selection = selection._replace(files=[], folders=[])
     except KeyboardInterrupt:  # The usual message is about resuming a build.
         raise BackendError("Interrupted.") from None
-    runs = bazel_arguments(selection)
+    runs = bazel_arguments(selection, narrowing)
+    runs += [
+        cpp_arguments(labels_that_test(job, path), cases, narrowing) for path, cases in selection.cpp_files.items()
+    ]
     if selection.files:
         console.say("This checkout has no editable install here, so Bazel builds and runs the tests.")
     codes += [run_bazel_for(job, words) for words in runs]
     return next(filter(None, codes), 0)
+
+
+def _tests_of_branch(job: Job, install: Install | None) -> list[str]:
+    """The tests that belong to the branch's changes, each announced with its reason."""
+    reasons, untested = tests_for_branch(job.tree)
+    chosen = []
+    for name, why in reasons.items():
+        if name.endswith(".cc") and install and install.is_prebuilt is not False:  # That would compile for hours.
+            console.show(f"Not run, as it needs a build: {name}\n    {why}; name it to run it")
+        elif install or name.endswith(("_test.py", ".cc")):  # Doctests need an install.
+            console.show(f"Chose {name}\n    {why}")
+            chosen.append(str(job.tree.root / name))
+    if untested:
+        console.show(f"No test was found for {console.short_list(untested)}.")
+    if not chosen:
+        raise BackendError("This branch has changed nothing that has a test to run here.", "Name a file or a folder.")
+    console.show("")
+    return chosen
 
 
 def _seconds(text: str) -> float:
@@ -48,7 +85,7 @@ def _seconds(text: str) -> float:
     raise ArgumentTypeError(f"should be a number of seconds above 0, such as 600, and not {text!r}")
 
 
-def _checkout(first_path: str) -> Path:
+def _checkout(paths: list[str]) -> Path:
     """The workspace that we are in or, from a project that only uses the checkout, the one that the test is in."""
-    here, test = Path.cwd(), Path(first_path.partition("::")[0]).resolve()
+    here, test = Path.cwd(), Path("".join(paths[:1]).partition("::")[0]).resolve()
     return next((folder for folder in (here, *here.parents, test, *test.parents) if workspace_file_in(folder)), here)

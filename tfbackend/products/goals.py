@@ -11,11 +11,14 @@ from typing import ClassVar, NamedTuple
 from tfbackend.bazel.events import Built
 from tfbackend.building.container import build_in_container
 from tfbackend.building.job import Job
+from tfbackend.building.listeners import Listener
 from tfbackend.building.runner import Runner
 from tfbackend.building.session import build_session
+from tfbackend.building.single_compiles import flags_to_compile_only
 from tfbackend.building.time_limit import stopping_at_limit
 from tfbackend.errors import BackendError, did_you_mean
 from tfbackend.files import check_writable
+from tfbackend.products.cpp.labels import Source, source_at
 from tfbackend.products.sdk import check_destination, library_flags, own_targets, sdk_from_outputs, sdk_from_wheel
 from tfbackend.products.wheel.build import (
     check_possible,
@@ -32,6 +35,7 @@ from tfbackend.progress.status import StatusLine
 from tfbackend.state.records import RecordFields
 from tfbackend.tree.model import VENDORED_XLA, Tree, workspace_file_in
 from tfbackend.tree.project import XLA
+from tfbackend.tree.sources import SOURCE_SUFFIXES
 
 ALL_OF_XLA = "//xla/..."
 
@@ -47,6 +51,7 @@ class Goal:
     name: ClassVar[str] = ""
     takes_prefix: ClassVar[bool] = False
     has_own_workspace: ClassVar[bool] = False  # So every word after it is its own target, and no goal can join it.
+    builds_whole_targets: ClassVar[bool] = True  # If not, it must not be remembered or estimated as their build.
 
     def __init__(self, named_targets: Sequence[str] = ()) -> None:
         self.named_targets = list(named_targets)
@@ -150,6 +155,53 @@ class XlaGoal(Goal):
         check_is_xla(job.tree)
 
 
+class SourcesGoal(Goal):
+    """Compiles some source files as the default goal would, and builds only what they need."""
+
+    builds_whole_targets = False
+
+    def targets(self, job: Job) -> list[str]:
+        return Request.default(job).targets(job)
+
+    def flags(self, job: Job) -> list[str]:
+        return flags_to_compile_only(job.plan, [source.name for source in self._sources(job)])
+
+    def title(self, job: Job) -> str:
+        return " ".join(self.named_targets)
+
+    def check(self, job: Job, to: Destinations) -> None:
+        self._sources(job)
+        if not job.settings.container and not job.plan.facts.bazel.has_required_aspects:
+            raise BackendError("Bazel before 6 cannot compile one file alone.", "Give its library's label.")
+
+    def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
+        if others := self._not_among(job, built):  # A test, for one. Bazel finds a rule that has it.
+            flags = flags_to_compile_only(job.plan, [source.name for source in others])
+            built = runner.build([source.label for source in others], "--compile_one_dependency", *flags)
+            if missing := [source.label for source in others if source in self._not_among(job, built)]:
+                raise BackendError(
+                    f"With these settings, no rule compiles {', '.join(missing)}.",
+                    "If it is for GPUs or for another system, build with the settings for that.",
+                )
+        return self.title(job)
+
+    def _sources(self, job: Job) -> list[Source]:
+        for name in self.named_targets:
+            if not Path(name).is_file():
+                raise BackendError(f"There is no {name}.", "Give its path from the top of the checkout.")
+        return [source_at(job.tree.root, Path(name).resolve()) for name in self.named_targets]
+
+    def _not_among(self, job: Job, built: Built) -> list[Source]:
+        """The sources that have no object. An object is named after its source, below its package's `_objs`."""
+        objects = {(each.name.partition("_objs/")[0], each.path.stem.removesuffix(".pic")) for each in built.outputs}
+
+        def has_object(source: Source) -> bool:
+            package, _, file = source.label.partition("//")[2].partition(":")
+            return any(stem == Path(file).stem and folder.rstrip("/").endswith(package) for folder, stem in objects)
+
+        return [source for source in self._sources(job) if not has_object(source)]
+
+
 # In the order of delivery. The wheel is first, so that no other goal's failure holds it back.
 GOALS: dict[str, type[Goal]] = {goal.name: goal for goal in (WheelGoal, LibrariesGoal, XlaGoal)}
 
@@ -189,11 +241,17 @@ class Request(NamedTuple):
         if first in GOALS and GOALS[first].has_own_workspace and GOALS.keys().isdisjoint(rest):
             return cls([GOALS[first](rest)])
         labels = [word for word in words if word.removeprefix("-").startswith(("//", "@", ":"))]
+        sources = [word for word in words if word.endswith(SOURCE_SUFFIXES) and word not in labels]
+        if sources:
+            if len(sources) < len(words):
+                raise ValueError("source files are compiled alone, with no goal or label beside them")
+            return cls([SourcesGoal(sources)])
         for word in words:
             if word not in GOALS and word not in labels:
-                raise ValueError(
-                    f"{word!r} is not a goal, or a label such as //package:name. {did_you_mean(word, GOALS)}"
+                hint = (
+                    "For a header, name a file that includes it." if word.endswith(".h") else did_you_mean(word, GOALS)
                 )
+                raise ValueError(f"{word!r} is not a goal, a source file, or a label such as //package:name. {hint}")
             if word in GOALS and GOALS[word].has_own_workspace:
                 raise ValueError(f"{word} has a workspace of its own, so only its targets can follow it, and no goal")
         goals = [goal() for name, goal in GOALS.items() if name in words]
@@ -234,7 +292,9 @@ class Request(NamedTuple):
     def _build_here(self, job: Job, to: Destinations) -> RecordFields:
         self.check_tools(job)
         title = ", ".join(goal.title(job) for goal in self.goals)
-        listeners = [StatusLine(), HistoryKeeper(), Forecaster()]
+        listeners: list[Listener] = [StatusLine()]
+        if self.goals[0].builds_whole_targets:
+            listeners += [HistoryKeeper(), Forecaster()]
         with build_session(job, title, listeners, packs_wheel=self.packs_wheel(job)) as runner:
             # Once Bazel has finished, the result is delivered whatever the time.
             with stopping_at_limit(job.settings.time_limit, job.started):

@@ -11,7 +11,7 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -166,12 +166,12 @@ def check_record(wheel: Wheel) -> int:
         if algorithm not in _RECORD_HASHES:
             raise DamagedWheel(wheel.path, f"{name} has no hash in RECORD")
         with wheel.archive.open(member) as stream:
-            if _record_hash(stream, algorithm) != listed[name].rstrip("="):
+            if record_hash(stream, algorithm) != listed[name].rstrip("="):
                 raise DamagedWheel(wheel.path, f"{name} does not match its hash in RECORD")
     return len(members)
 
 
-def _record_hash(stream: IO[bytes], algorithm: str, copy_to: IO[bytes] | None = None) -> str:
+def record_hash(stream: IO[bytes], algorithm: str = "sha256", copy_to: IO[bytes] | None = None) -> str:
     """A stream's hash as RECORD spells it. It is read in blocks, since one library can be a gigabyte."""
     digest = hashlib.new(algorithm)
     while block := stream.read(_BLOCK):
@@ -241,14 +241,14 @@ class WheelWriter:
         with wheel.archive.open(member) as source:
             self._write(entry, source, member.file_size)
 
-    def copy_all(self, renaming: Renaming, left_out: Container[str] = ()) -> None:
+    def copy_all(self, renaming: Renaming) -> None:
         """Add another wheel's members, under its new name."""
         wheel, changed = renaming.wheel, renaming.changed()
         for member in wheel.members():
             name = member.filename
             if name in changed:
                 self.add(renaming.member(name), changed[name])
-            elif name != wheel.record and name not in left_out:
+            elif name != wheel.record:
                 self.copy(wheel, member, renaming.member(name))
 
     def add_record(self, name: str) -> None:
@@ -260,7 +260,7 @@ class WheelWriter:
         entry.compress_type = self._archive.compression
         entry.file_size = size  # zipfile must know beforehand whether it needs ZIP64.
         with self._archive.open(entry, "w") as target:
-            self._record.append((entry.filename, _record_hash(source, "sha256", copy_to=target), size))
+            self._record.append((entry.filename, record_hash(source, copy_to=target), size))
 
 
 def _new_entry(name: str, mode: int) -> zipfile.ZipInfo:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import json
 import posixpath
 import re
@@ -24,6 +25,7 @@ from tfbackend.plan.model import Plan
 from tfbackend.plan.rc import rc_outside
 from tfbackend.secrets import without_secrets
 from tfbackend.state.locks import checkout_lock
+from tfbackend.tree.sources import SOURCE_SUFFIXES
 
 # For `bazel cquery`: the files that building a target makes, which `aquery` does not tell from its other outputs.
 FILES_OF_TARGET = (
@@ -37,7 +39,6 @@ ACTIONS_OF = f'mnemonic("^(?!({_LEFT_OUT})$).*", deps({{}}))'
 _COMPILES = ("CppCompile", "ObjcCompile")
 _MAKE_TOOLS = (*_COMPILES, "CppLink", "CppArchive", "Middleman", "RunfilesTree")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc", ".def")
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".S", ".s", ".asm", ".m", ".mm")
 _HEADING = re.compile(r"\d+, (.+):|\d+ -> (.+)")  # In older Bazels, and in newer ones.
 _QUIET_AND_LOCAL = ("--color=no", "--curses=no", "--remote_cache=", "--remote_executor=")
 
@@ -97,7 +98,7 @@ class ActionGraph:
     def _compile(self, action: dict[str, Any]) -> Compile:
         output = self._paths[action.get("primaryOutputId") or action["outputIds"][0]]
         stem = posixpath.splitext(posixpath.basename(output))[0].removesuffix(".pic")
-        names = tuple(f"/{stem}{suffix}" for suffix in _SOURCE_SUFFIXES)
+        names = tuple(f"/{stem}{suffix}" for suffix in SOURCE_SUFFIXES)
         source = next((path for path in self._inputs(action, set()) if f"/{path}".endswith(names)), None)
         return Compile(output, action["actionKey"], source)
 
@@ -163,34 +164,58 @@ def analyse(job: Job, targets: Sequence[str]) -> Analysis:
         return ask_bazel(job.plan, bazel, targets)
 
 
-def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
-    """Analyse, in a checkout that the caller has locked and prepared."""
+class Questions(NamedTuple):
+    """What can be asked of Bazel about a build of some targets."""
+
+    plan: Plan
+    start: list[str]  # Bazel and its startup options.
+    environment: dict[str, str]
+    targets: Sequence[str]
+
+    def actions(self, query: str, *flags: str) -> str:
+        """The JSON of an `aquery`, in which `{}` stands for the targets."""
+        return self._query("aquery", "--output=jsonproto", *flags, query.format(_as_query(self.targets)))
+
+    def files(self) -> list[str]:
+        expression = f"--starlark:expr={FILES_OF_TARGET}"
+        return self._query("cquery", "--output=starlark", expression, _as_query(self.targets)).splitlines()
+
+    def execution_root(self) -> Path:
+        return Path(self._ask("info", "execution_root").strip())
+
+    def finished(self) -> dict[str, Finished]:
+        actions, command = ActionCache(), [*self.start, "dump", "--action_cache"]
+        if process.stream(command, actions.feed, cwd=self.plan.facts.tree.root, env=self.environment):
+            raise BackendError(
+                "Bazel could not list what it has built.", "Build, or run `tfbackend cache prune --all`."
+            )
+        return actions.by_output
+
+    def _query(self, command: str, *arguments: str) -> str:
+        return self._ask(command, *_QUIET_AND_LOCAL, f"--universe_scope={','.join(self.targets)}", *arguments)
+
+    def _ask(self, *arguments: str) -> str:
+        result = process.capture([*self.start, *arguments], cwd=self.plan.facts.tree.root, env=self.environment)
+        if not result.ok:
+            raise _failure(result, self.plan)
+        return result.stdout
+
+
+@contextlib.contextmanager
+def asking_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Iterator[Questions]:
+    """For a checkout that the caller has locked and prepared."""
     tree = plan.facts.tree
     with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch, local_wheels_hidden(tree):
         rc = rc_outside(tree, plan.rc_text, Path(scratch, "bazelrc"))
         rc.path.write_text(_without_test_options(rc.text), encoding="utf-8", errors="surrogateescape")
-        start = [*bazel.command, *rc.startup]
-        environment = plan.environment | bazel.environment
+        yield Questions(plan, [*bazel.command, *rc.startup], plan.environment | bazel.environment, targets)
 
-        def ask(*arguments: str) -> str:
-            result = process.capture([*start, *arguments], cwd=tree.root, env=environment)
-            if not result.ok:
-                raise _failure(result, plan)
-            return result.stdout
 
-        wanted = _as_query(targets)
-        query = (*_QUIET_AND_LOCAL, f"--universe_scope={','.join(targets)}")
-        graph = ActionGraph(
-            ask("aquery", *query, "--output=jsonproto", "--noinclude_commandline", ACTIONS_OF.format(wanted))
-        )
-        files = ask("cquery", *query, "--output=starlark", f"--starlark:expr={FILES_OF_TARGET}", wanted).splitlines()
-        execution_root = Path(ask("info", "execution_root").strip())
-        actions = ActionCache()
-        if process.stream([*start, "dump", "--action_cache"], actions.feed, cwd=tree.root, env=environment):
-            raise BackendError(
-                "Bazel could not list what it has built.", "Build, or run `tfbackend cache prune --all`."
-            )
-    return Analysis(graph, graph.compiles_for(files), actions.by_output, execution_root)
+def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
+    with asking_bazel(plan, bazel, targets) as questions:
+        graph = ActionGraph(questions.actions(ACTIONS_OF, "--noinclude_commandline"))
+        compiles, execution_root = graph.compiles_for(questions.files()), questions.execution_root()
+        return Analysis(graph, compiles, questions.finished(), execution_root)
 
 
 def _without_test_options(rc: str) -> str:

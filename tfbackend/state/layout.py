@@ -24,7 +24,7 @@ _OUR_NAMES = {
     "containers": f"(runtime-)?{_HASH}",
     "downloads": "content_addressable|contents",
     "prebuilt": _HASH,
-    "pythons": rf"((cp\w+|pip)-{_HASH}|patchelf)(\.lock)?",
+    "pythons": rf"((cp\w+|pip)-{_HASH}|patchelf|protoc)(\.lock)?",
     "test-logs": _HASH,
     "_": "install|cache|[0-9a-f]{32}",
 }

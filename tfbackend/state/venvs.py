@@ -21,9 +21,13 @@ INDEX_CURE = "Check the network, and the index's address and login in pip's conf
 _COMPLETE = ".tfbackend-complete"
 
 
+def interpreter_of(venv: Path) -> Path:
+    return venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
 def ensure_venv(folder: Path, python: str, settings: Settings, packages: Sequence[str | Path] = ()) -> Path:
     """The interpreter of a virtual environment with these packages, made unless it is there already."""
-    interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    interpreter = interpreter_of(folder)
     with lock(Path(f"{folder}.lock"), f"that is making {folder}"):
         if not ((folder / _COMPLETE).exists() and interpreter.exists()):
             remove(folder)

@@ -135,6 +135,14 @@ def fork_point(root: Path) -> Ancestor | None:
     return ancestor(root, (shared or "HEAD").strip())
 
 
+def branch_start(tree: Tree) -> str | None:
+    """The commit after which the changes are the user's own: a release's tag, or else where the branch began."""
+    release = (tree.version or "").partition("-")[0]
+    tag = release_tag(tree.root, release) if release else None
+    start = ancestor(tree.root, tag) if tag else fork_point(tree.root)
+    return start.commit if start else None
+
+
 def ancestor(root: Path, name: str) -> Ancestor | None:
     described = git(root, "log", "-1", "--format=%H %ct", name, "--")
     since = git(root, "rev-list", "--count", f"{name}..HEAD")

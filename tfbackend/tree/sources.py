@@ -11,6 +11,7 @@ from pathlib import Path
 from tfbackend.files import last_changed
 from tfbackend.tree.git import ignored_files, walk_files
 
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".S", ".s", ".asm", ".m", ".mm")  # Each has a compile.
 _BUILD_FILE = re.compile(r"(^|[/.])(BUILD|WORKSPACE|bazel|bzl|patch|tpl)$")
 _CPP_SOURCE = re.compile(
     r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inc|inl|ipp|tcc|def|s|S|asm|m|mm|proto|td|fbs|mlir|pyx|lds)(\.in|\.cmake)?$"

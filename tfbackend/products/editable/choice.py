@@ -1,8 +1,10 @@
-"""Chooses the wheel for `prebuilt = "auto"`: the checkout's release, or else the nearest nightly in the index."""
+"""Chooses the wheel for `prebuilt = "auto"`: the checkout's release, or else a nightly or a release near it."""
 
 from __future__ import annotations
 
+import contextlib
 import datetime
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -34,13 +36,29 @@ class _Nightly(NamedTuple):
     day: datetime.date
 
 
-def choose(tree: Tree, settings: Settings, state: State) -> Choice:
+class _NoneMadeForIt(BackendError):
+    """The index works, but has no wheel of this commit or of one near it."""
+
+
+def choose(tree: Tree, settings: Settings, state: State) -> list[Choice]:
+    """The wheel that was made for this checkout or, failing that, the nearest releases, best first."""
     if not tree.version or not tree.recipe:
         raise BackendError('`prebuilt` is "auto", but this is not a TensorFlow checkout with a version.', _INSTEAD)
+    version = Version(tree.version)
+    tag = release_tag(tree.root, version.base_version)
+    releases, all_releases = itertools.tee(_available("tensorflow", settings, state))  # The index is asked only once.
     try:
-        if tag := release_tag(tree.root, Version(tree.version).base_version):
-            return _release(tree, tag, _available("tensorflow", settings, state))
-        return _nightly(tree, Version(tree.version), _available("tf-nightly", settings, state))
+        try:
+            if tag:
+                return [_release(tree, tag, releases)]
+            return [_nightly(tree, version, _available("tf-nightly", settings, state))]
+        except _NoneMadeForIt as missing:
+            with contextlib.suppress(_NoneMadeForIt):
+                wanted = Version(tag or f"{version.base_version}.dev0")
+                if nearest := _nearest_releases(wanted, all_releases):
+                    console.say(missing.problem)
+                    return nearest
+            raise
     except BackendError:
         if not settings.offline:
             raise
@@ -67,7 +85,7 @@ def _available(name: str, settings: Settings, state: State) -> Iterator[tuple[st
         listing = log.partition("Available versions:")[2].partition("\n")[0]
         yield from ((package, Version(word)) for word in listing.replace(",", " ").split())
     if not lists_any:
-        raise BackendError(
+        raise _NoneMadeForIt(
             f"The index lists no wheel of {name} for any Python. It may have answered with a login page.",
             f"{INDEX_CURE} {_INSTEAD}",
         )
@@ -76,14 +94,26 @@ def _available(name: str, settings: Settings, state: State) -> Iterator[tuple[st
 def _release(tree: Tree, tag: str, available: Iterable[tuple[str, Version]]) -> Choice:
     tagged = ancestor(tree.root, tag)
     ahead = tagged.commits_since if tagged else 0
-    distance = f"{_counted(ahead, 'commit')} behind this checkout" if ahead else "this commit"
+    distance = f"{console.plural(ahead, 'commit')} behind this checkout" if ahead else "this commit"
     for package, version in available:
         if version == Version(tag):
             return Choice(f"{package}=={version}", f"the release of {tag}, {distance}")
-    raise BackendError(
+    raise _NoneMadeForIt(
         f"This checkout is of {tag}, but the index has no wheel of it for Python {running_python().hermetic_name}.",
         f"Use a Python that the release supports. {_INSTEAD}",
     )
+
+
+def _nearest_releases(wanted: Version, available: Iterable[tuple[str, Version]]) -> list[Choice]:
+    """The releases and candidates next to a version: those of its own series first, and then the one before that."""
+    packages: dict[Version, str] = {}
+    for package, version in available:
+        packages.setdefault(version, package)
+    series = (wanted.major, wanted.minor)
+    later = sorted(each for each in packages if each > wanted and (each.major, each.minor) == series)
+    earlier = [each for each in packages if each < wanted and (each.major, each.minor + 1) >= series]
+    nearest = [*later[:1], *sorted(earlier)[-1:], *later[1:2]]
+    return [Choice(f"{packages[each]}=={each}", "the nearest release or candidate that fits") for each in nearest]
 
 
 def _nightly(tree: Tree, version: Version, available: Iterable[tuple[str, Version]]) -> Choice:
@@ -109,7 +139,7 @@ def _nightly(tree: Tree, version: Version, available: Iterable[tuple[str, Versio
         rebase = (
             f"The index has none after {newest}, so it may be out of date. Use another, check out that day's commit"
         )
-    raise BackendError(
+    raise _NoneMadeForIt(
         " ".join([f"The index has no nightly of {version} within {_MOST_DAYS_OFF} days of this checkout.", *misses]),
         f"{rebase}, or check out a release's tag (`git fetch --tags` if you lack it). {_INSTEAD}",
     )
@@ -130,8 +160,4 @@ def _day_of(version: Version) -> datetime.date | None:
 def _distance(nightly: datetime.date, day: datetime.date) -> str:
     if nightly == day:
         return "from the same day as"
-    return f"{_counted(abs(nightly - day).days, 'day')} {'after' if nightly > day else 'before'}"
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+    return f"{console.plural(abs(nightly - day).days, 'day')} {'after' if nightly > day else 'before'}"

@@ -11,6 +11,9 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
 SHOWN_MODULES = "_TFBACKEND_SHOWN_MODULES"  # A variable, in which a test's rule asks for hidden modules.
+QUIET = "_TFBACKEND_QUIET"  # A variable, for a program that gives the notices itself.
+FRESHNESS_PREFIX = "_tfbackend_freshness_"
+_ANNOUNCED: set[str] = set()
 _SITE = os.path.dirname(os.path.abspath(__file__))
 _LIBRARY_SUFFIXES = (b".so", b".dylib", b".dll", b".pyd")
 
@@ -27,6 +30,9 @@ class Finder:
         hidden: list[str],
         base: str | None,
         built_edits: dict[str, str],
+        is_prebuilt: bool,
+        config: dict[str, list[str]],
+        name: str,
     ) -> None:
         self.checkout = checkout
         self.packages = packages
@@ -35,6 +41,16 @@ class Finder:
         # For `tfbackend test`: the commit that the binaries were built from, and the hash of each source edited then.
         self.base = base
         self.built_edits = built_edits
+        # For a refresh: where the binaries came from, and the -C settings that were given, less any secret.
+        self.is_prebuilt = is_prebuilt
+        self.config = config
+        self.name = name  # The distribution's, as in a wheel's file name.
+
+    def notices(self, other_files: list[str]) -> list[str]:
+        """A line for each thing that is wrong with the install."""
+        freshness = import_module(FRESHNESS_PREFIX + self.name)
+        lines = freshness.SNAPSHOT.notice(self.checkout, other_files), freshness.rival_notice(_SITE, self.name)
+        return [line for line in lines if line]
 
     def find_spec(self, name: str, path: list[str] | None = None, target: object = None) -> ModuleSpec | None:
         # Going by the folders and not the name serves jedi too, which asks for `b` when it means `a.b`.
@@ -44,6 +60,9 @@ class Finder:
             return None
         if not os.path.isdir(self.checkout):
             raise ImportError(f"{name} is an editable install of {self.checkout}, which is gone. Install it again.")
+        if path is None and name not in _ANNOUNCED and not os.environ.get(QUIET):
+            _ANNOUNCED.add(name)
+            self._print_notices()
         if name in self.hidden and name not in os.environ.get(SHOWN_MODULES, "").split():
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         if name in self.bare_packages:  # As a namespace package it would lose to the API's package of the same name.
@@ -60,6 +79,13 @@ class Finder:
             # Only __file__ moves. Given another name than the source has, coverage.py goes by the source.
             spec.origin = f"{installed[:-3]}.editable.py"
         return spec
+
+    def _print_notices(self) -> None:
+        try:
+            for line in self.notices([]):
+                print(f"tfbackend: {line}", file=sys.stderr)
+        except (OSError, ImportError, ValueError):  # Advice is no reason for an import to fail.
+            pass
 
     def _overlaid(self, folders: list[str]) -> list[str]:
         return list(dict.fromkeys(place for folder in folders for place in self._locations(folder)))

@@ -2,37 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from tfbackend import console
 from tfbackend.building.job import Job
 from tfbackend.diagnose.preflight import IMPORT, is_skipped
 from tfbackend.errors import BackendError
-from tfbackend.files import atomically_named, write_if_changed
-from tfbackend.products.editable import api, trial
+from tfbackend.files import write_if_changed
+from tfbackend.products.editable import api, freshness, trial
+from tfbackend.products.editable.choice import Choice
 from tfbackend.products.editable.overlay import (
-    Overlay,
     base_commit,
     compare,
     differing_headers,
     uncommitted_digests,
     warn_of_compiled,
 )
-from tfbackend.products.editable.packing import NOT_LIVE, write_editable
-from tfbackend.products.editable.prebuilt import check_similarity, is_auto, open_prebuilt
+from tfbackend.products.editable.packing import NOT_LIVE, Contents, Origin, contents_of, write_editable
+from tfbackend.products.editable.prebuilt import Unfit, candidates, check_similarity, is_auto, open_prebuilt
 from tfbackend.products.goals import staged_wheel
 from tfbackend.products.metadata import prepare_metadata, refuse_other_python
+from tfbackend.products.rivals import warn_of_rival
 from tfbackend.products.wheelfile import Renaming, Wheel, open_wheel
-from tfbackend.tree.git import files_unlike, head_commit
+from tfbackend.secrets import without_secrets
+from tfbackend.settings.model import DECLARATIONS
+from tfbackend.settings.sources import canonical
+from tfbackend.tree.git import branch_start, files_unlike, head_commit
 
 
 def prepare_editable_metadata(job: Job, folder: Path) -> str:
     if not job.settings.prebuilt:
         return prepare_metadata(job, folder)
-    with open_prebuilt(job.tree, job.settings, job.state, announce=False) as wheel:
-        renaming = _named_for_install(wheel, job)
-        changed = renaming.changed()
+    with contextlib.ExitStack() as stack:
+        choices = candidates(job)
+        if len(choices) == 1:
+            renaming = _named_for_install(stack.enter_context(open_prebuilt(job, choices[0])), job)
+        else:  # Only a trial tells which it will be.
+            renaming = stack.enter_context(_over_first_that_fits(job, choices, tries_import=True)).renaming
+        wheel, changed = renaming.wheel, renaming.changed()
         for member in wheel.members():
             name = member.filename
             if name.startswith(f"{wheel.dist_info}/") and name != wheel.record:
@@ -41,40 +51,79 @@ def prepare_editable_metadata(job: Job, folder: Path) -> str:
 
 
 def make_editable(job: Job, folder: Path) -> Path:
+    with editable_contents(job, tries_import=True) as contents:
+        destination = folder / contents.renaming.path_name
+        if destination.resolve() == contents.renaming.wheel.path.resolve():
+            raise BackendError(f"The editable wheel would replace {destination}.", "Write it to another folder.")
+        warn_of_rival(destination.name)
+        write_editable(contents, destination)
+    return destination
+
+
+@contextlib.contextmanager
+def editable_contents(job: Job, *, tries_import: bool) -> Iterator[Contents]:
+    """What an editable install of this checkout holds. The wheel that it draws on is open during the block."""
     if job.settings.prebuilt:
-        with open_prebuilt(job.tree, job.settings, job.state, announce=True) as wheel:
-            return _over_prebuilt(wheel, job, folder)
+        with _over_first_that_fits(job, candidates(job), tries_import=tries_import) as contents:
+            _describe(contents)
+            _warn_of_other_cpp(job, contents.renaming.wheel)
+            yield contents
+        return
     refuse_other_python(job.settings, job.checkout)
     # Before the build, so that an edit made during it counts as not compiled.
-    base, built_edits = head_commit(job.tree.root), uncommitted_digests(job.tree.root)
+    origin = _origin(job, head_commit(job.tree.root), uncommitted_digests(job.tree.root))
     with staged_wheel(job) as built, open_wheel(built) as wheel:
-        overlay, renaming = compare(wheel, job.tree.root, built_here=True), Renaming(wheel, built.name)
-        destination = _destination(renaming, folder)
-        write_editable(renaming, overlay, destination, regenerated={}, base=base, built_edits=built_edits)
-        _describe(overlay, {}, renaming)
-        return folder / built.name
+        contents = contents_of(Renaming(wheel, built.name), compare(wheel, job.tree.root, built_here=True), {}, origin)
+        _describe(contents)
+        yield contents
 
 
-def _over_prebuilt(wheel: Wheel, job: Job, folder: Path) -> Path:
-    root, renaming = job.tree.root, _named_for_install(wheel, job)
-    base = base_commit(root, wheel.version)
-    changed = files_unlike(root, base) if base else set()
+@contextlib.contextmanager
+def _over_first_that_fits(job: Job, choices: list[Choice], *, tries_import: bool) -> Iterator[Contents]:
+    for choice in choices:
+        with contextlib.ExitStack() as stack:
+            try:
+                wheel = stack.enter_context(open_prebuilt(job, choice))
+                contents = _over_prebuilt(wheel, job, tries_import=tries_import or len(choices) > 1)
+            except Unfit as unfit:
+                if choice is choices[-1]:
+                    raise
+                console.announce(f"Passed over {choice.requirement}. {unfit.problem.splitlines()[0].rstrip(':')}")
+                continue
+            if choice.why:
+                console.announce(f"Chose {choice.requirement}: {choice.why}.")
+            yield contents
+            return
+
+
+def _over_prebuilt(wheel: Wheel, job: Job, *, tries_import: bool) -> Contents:
+    root = job.tree.root
+    origin = _origin(job, base_commit(root, wheel.version), {})
+    changed = files_unlike(root, origin.base) if origin.base else set()
     overlay = compare(wheel, root, built_here=False, touched=changed)
     check_similarity(wheel, overlay)
     regenerated = api.regenerated_api(wheel, overlay, changed)
+    contents = contents_of(_named_for_install(wheel, job), overlay, regenerated, origin)
     new_modules = [name for name in changed if name.endswith(".py") and name.partition("/")[0] in overlay.packages]
     is_unchanged = not (overlay.edited or overlay.deleted or new_modules or regenerated)
-    with atomically_named(_destination(renaming, folder)) as editable:
-        write_editable(renaming, overlay, editable, regenerated=regenerated, base=base, built_edits={})
-        if not is_unchanged and not is_skipped(IMPORT, job.settings):
-            trial.check_imports(editable, wheel.path.name, overlay, job.settings, job.state)
-    _describe(overlay, regenerated, renaming)
-    warn_of_compiled(changed)
-    if others := [name for name in differing_headers(wheel, root) if name not in changed]:
-        console.warn(
-            f"The wheel was compiled from other C++ than this checkout's. These differ: {console.short_list(others)}."
-        )
-    return folder / renaming.path_name
+    if tries_import and not is_unchanged and not is_skipped(IMPORT, job.settings):
+        trial.check_imports(contents, job.settings, job.state)
+    return contents
+
+
+def _origin(job: Job, base: str | None, built_edits: dict[str, str]) -> Origin:
+    given = {canonical(key): [value] if isinstance(value, str) else value for key, value in job.config_settings.items()}
+    if job.settings.prebuilt:  # A variable may have given it, and without it a refresh would compile.
+        given["prebuilt"] = [job.settings.prebuilt]
+    config = {
+        name: [str(value) for value in values]
+        for name, values in given.items()
+        if isinstance(values, (list, tuple))
+        and not DECLARATIONS[name].secret
+        and all(without_secrets(str(value)) == str(value) for value in values)
+    }
+    commit, branch = freshness.position(str(job.tree.root))
+    return Origin(time.time(), commit, branch, base, built_edits, bool(job.settings.prebuilt), config)
 
 
 def _named_for_install(wheel: Wheel, job: Job) -> Renaming:
@@ -84,22 +133,25 @@ def _named_for_install(wheel: Wheel, job: Job) -> Renaming:
     return Renaming(wheel, f"{name or own_name}-{rest}")
 
 
-def _destination(renaming: Renaming, folder: Path) -> Path:
-    if (folder / renaming.path_name).resolve() == renaming.wheel.path.resolve():
-        raise BackendError(f"The editable wheel would replace {renaming.wheel.path}.", "Write it to another folder.")
-    return folder / renaming.path_name
+def _warn_of_other_cpp(job: Job, wheel: Wheel) -> None:
+    """Only this branch's own changes are worth a warning. Without git, only the wheel's headers can tell."""
+    if start := branch_start(job.tree):
+        warn_of_compiled(files_unlike(job.tree.root, start))
+    elif differing := differing_headers(wheel, job.tree.root):
+        names = console.short_list(differing)
+        console.warn(f"The wheel was compiled from other C++ than this checkout's. These differ: {names}.")
 
 
-def _describe(overlay: Overlay, regenerated: Mapping[str, object], renaming: Renaming) -> None:
+def _describe(contents: Contents) -> None:
+    overlay = contents.overlay
     lines = [f"{len(overlay.live):,} Python files are live from {overlay.checkout}."]
     if overlay.edited:
         lines.append(f"Different from the wheel's, and live: {console.short_list(overlay.edited)}.")
-    if regenerated:
+    if contents.has_new_api:
         lines.append("The public API was generated again from the checkout.")
     if overlay.changed_by_the_build:
         lines.append(f"Not live, because the build replaces them: {console.short_list(overlay.changed_by_the_build)}.")
     if overlay.changed_by_the_build or overlay.generated:
-        lines.append(
-            f"{len(overlay.generated):,} more are generated. All are listed in {renaming.dist_info}/{NOT_LIVE}."
-        )
+        listing = f"{contents.renaming.dist_info}/{NOT_LIVE}"
+        lines.append(f"{len(overlay.generated):,} more are generated. All are listed in {listing}.")
     console.announce("\n".join(lines))

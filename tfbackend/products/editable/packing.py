@@ -9,62 +9,107 @@ from __future__ import annotations
 import ast
 import contextlib
 import posixpath
+import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from tfbackend.products.editable.finder import Finder
+from tfbackend.products.editable.finder import FRESHNESS_PREFIX, Finder
+from tfbackend.products.editable.freshness import Snapshot, exports_in
 from tfbackend.products.editable.overlay import MOVED, SWITCH_MODULES, Overlay
 from tfbackend.products.wheelfile import Renaming, Wheel, writing_wheel
 
 FINDER_PREFIX = "_tfbackend_editable_"
 NOT_LIVE = "not-live.txt"
+_COARSEST_FILE_TIMES = 2  # Seconds by which a file may seem older than it is.
 
 
-def write_editable(
-    renaming: Renaming,
-    overlay: Overlay,
-    path: Path,
-    *,
-    regenerated: Mapping[str, bytes | None],
-    base: str | None,
-    built_edits: dict[str, str],
-) -> None:
-    """Write the editable wheel. It holds every file that is not live, so that pruning a cache cannot break it.
+class Origin(NamedTuple):
+    """When and how an install was made. `Snapshot` and `Finder` describe the fields."""
 
-    `regenerated` files take the place of the wheel's, and None removes one. `Finder` describes the last two.
-    """
-    module = FINDER_PREFIX + renaming.path_name.partition("-")[0].lower().replace(".", "_")
+    time: float
+    commit: str | None
+    branch: str | None
+    base: str | None
+    built_edits: dict[str, str]
+    is_prebuilt: bool
+    config: dict[str, list[str]]
+
+
+class Contents(NamedTuple):
+    """An install's files. It holds every one that is not live, so that pruning a cache cannot break it."""
+
+    renaming: Renaming
+    overlay: Overlay
+    left_out: set[str]  # Of the wheel's members.
+    added: dict[str, bytes]
+    has_new_api: bool
+    finder_file: str
+    freshness_file: str
+
+    def copied(self) -> dict[str, zipfile.ZipInfo]:
+        """The wheel's members that are installed as they are, by their installed names."""
+        wheel = self.renaming.wheel
+        members = (
+            each for each in wheel.members() if each.filename not in self.left_out and each.filename != wheel.record
+        )
+        return {self.renaming.member(each.filename): each for each in members}
+
+
+def contents_of(
+    renaming: Renaming, overlay: Overlay, regenerated: Mapping[str, bytes | None], origin: Origin
+) -> Contents:
+    """`regenerated` files take the place of the wheel's, and None removes one."""
+    name = renaming.path_name.partition("-")[0].lower().replace(".", "_")
+    module = FINDER_PREFIX + name
     aliases = MOVED if "tensorflow" in overlay.packages else {}
-    source = Path(__file__).with_name("finder.py").read_text("utf-8")
     listing = [f"{name}\tchanged by the build" for name in overlay.changed_by_the_build]
     listing += [f"{name}\tgenerated" for name in overlay.generated]
     bare = _bare_packages(renaming.wheel, overlay)
-    left_out = {*overlay.live, *overlay.deleted, *regenerated}
-    left_out |= {f"{package.replace('.', '/')}/__init__.py" for package in bare}
     members = renaming.wheel.archive.namelist()
-    hidden = [name for name in SWITCH_MODULES if f"{name.replace('.', '/')}.py" not in members]
     finder = Finder(
         checkout=str(overlay.checkout),
         packages=overlay.packages,
         bare_packages=bare,
-        hidden=hidden,
-        base=base,
-        built_edits=built_edits,
+        hidden=[name for name in SWITCH_MODULES if f"{name.replace('.', '/')}.py" not in members],
+        base=origin.base,
+        built_edits=origin.built_edits,
+        is_prebuilt=origin.is_prebuilt,
+        config=origin.config,
+        name=name,
     )
-    added = {
-        f"{module}.py": f"{source}\n\ninstall(Finder(**{vars(finder)!a}), Aliases({aliases!a}))\n",
+    exports = {name: exports_in(str(overlay.checkout / name)) for name in overlay.live}
+    snapshot = Snapshot(
+        origin.time - _COARSEST_FILE_TIMES, origin.commit, origin.branch, exports, [*origin.built_edits]
+    )
+    finder_file, freshness_file = f"{module}.py", f"{FRESHNESS_PREFIX}{name}.py"
+    texts = {
+        finder_file: f"{_source('finder.py')}\n\ninstall(Finder(**{vars(finder)!a}), Aliases({aliases!a}))\n",
+        freshness_file: f"{_source('freshness.py')}\n\nSNAPSHOT = {snapshot!a}\n",
         f"{module}.pth": f"import {module}\n{_path_line(overlay.checkout)}",
         f"{renaming.dist_info}/{NOT_LIVE}": "".join(f"{line}\n" for line in listing),
     }
-    added |= {name: text for name, text in _package_stubs(overlay, members).items() if name not in members}
+    texts |= {name: text for name, text in _package_stubs(overlay, members).items() if name not in members}
+    renamed = renaming.changed()
+    added = {name: content for name, content in regenerated.items() if content is not None}
+    added |= {renaming.member(name): content for name, content in renamed.items()}
+    added |= {name: text.encode() for name, text in texts.items()}
+    left_out = {*overlay.live, *overlay.deleted, *regenerated, *renamed}
+    left_out |= {f"{package.replace('.', '/')}/__init__.py" for package in bare}
+    return Contents(renaming, overlay, left_out, added, bool(regenerated), finder_file, freshness_file)
+
+
+def write_editable(contents: Contents, path: Path) -> None:
     # Uncompressed, since the installer unpacks it at once.
-    with writing_wheel(path, renaming.dist_info, compressed=False) as editable:
-        editable.copy_all(renaming, left_out)
-        for name, content in regenerated.items():
-            if content is not None:
-                editable.add(name, content)
-        for name, text in added.items():
-            editable.add(name, text.encode())
+    with writing_wheel(path, contents.renaming.dist_info, compressed=False) as editable:
+        for name, member in contents.copied().items():
+            editable.copy(contents.renaming.wheel, member, name)
+        for name, content in contents.added.items():
+            editable.add(name, content)
+
+
+def _source(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
 
 
 def _path_line(checkout: Path) -> str:

@@ -14,18 +14,18 @@ from packaging.tags import sys_tags
 from packaging.version import Version
 
 from tfbackend import console
+from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
 from tfbackend.files import read_text, short_hash
 from tfbackend.host.python import running_python
 from tfbackend.ownership import ManagedFiles
-from tfbackend.products.editable.choice import AUTO, choose
+from tfbackend.products.editable.choice import AUTO, Choice, choose
 from tfbackend.products.editable.overlay import Overlay
 from tfbackend.products.wheelfile import Wheel, open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.locks import prebuilt_lock
 from tfbackend.state.venvs import pip, python_with_pip, with_uvs_sources
-from tfbackend.tree.model import Tree
 
 # Nobody edits more than this by hand, so the wheel must be from another commit.
 _MOST_EDITED_SHARE = 0.2
@@ -35,29 +35,39 @@ _IMMUTABLE_MARKER = "final"
 _SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_CONFIG_FILE")
 
 
+class Unfit(BackendError):
+    """The wheel is from too different a commit, so another may do."""
+
+
 def is_auto(settings: Settings) -> bool:
     return (settings.prebuilt or "").lower() == AUTO
 
 
+def candidates(job: Job) -> list[Choice]:
+    """The wheels to try, best first. There are several only where `auto` finds none that was made for this commit."""
+    if not is_auto(job.settings):
+        return [Choice(job.settings.prebuilt or "", why="")]
+    choices = choose(job.tree, job.settings, job.state)
+    promised = re.search(r"^Version: *(\S+)", job.promised_metadata, re.MULTILINE)
+    return [each for each in choices if promised and each.requirement.endswith(f"=={promised[1]}")] or choices
+
+
 @contextlib.contextmanager
-def open_prebuilt(tree: Tree, settings: Settings, state: State, *, announce: bool) -> Iterator[Wheel]:
-    """Open the wheel that `prebuilt` names, downloaded if need be. With `announce`, say why it was chosen."""
-    given = settings.prebuilt or ""
+def open_prebuilt(job: Job, choice: Choice) -> Iterator[Wheel]:
+    """Open a wheel, downloaded if need be."""
+    given, tree = choice.requirement, job.tree
+    version = None if is_auto(job.settings) else tree.version  # `auto` has its reasons for any other.
     if given.lower().endswith(".whl") and "://" not in given:
         with open_wheel(tree.root / os.path.expanduser(given)) as wheel:
-            _check_release(wheel, tree.version)
+            _check_release(wheel, version)
             yield wheel
         return
-    if is_auto(settings):
-        given, why = choose(tree, settings, state)
-        if announce:
-            console.announce(f"Chose {given}: {why}.")
     requirement = _as_requirement(given)
     is_bare_name = not requirement.specifier and not requirement.url
     if is_bare_name and tree.version and "nightly" not in requirement.name:
         given = f"{requirement.name}=={tree.version}"
-    with prebuilt_lock(state), open_wheel(stored_wheel(given, settings, state)) as wheel:
-        _check_release(wheel, tree.version)
+    with prebuilt_lock(job.state), open_wheel(stored_wheel(given, job.settings, job.state)) as wheel:
+        _check_release(wheel, version)
         yield wheel
 
 
@@ -66,7 +76,7 @@ def _check_release(wheel: Wheel, version: str | None) -> None:
     if version and Version(version).release[:3] != wheel.version.release[:3]:
         raise BackendError(
             f"{wheel.path.name} does not match this checkout, which is version {version}.",
-            f"Name a wheel of {version} in `prebuilt`, or check out v{wheel.version.base_version}.",
+            f'Set `prebuilt` to "auto" or to a wheel of {version}, or check out v{wheel.version.base_version}.',
         )
     if wheel.tags.isdisjoint(sys_tags()):
         raise BackendError(
@@ -79,7 +89,7 @@ def check_similarity(wheel: Wheel, overlay: Overlay) -> None:
     """Refuse a wheel whose Python files show that it is from another commit."""
     live, edited = len(overlay.live), len(overlay.edited)
     if not live or edited > max(_ALWAYS_ALLOWED_EDITS, _MOST_EDITED_SHARE * live):
-        raise BackendError(
+        raise Unfit(
             f"{wheel.path.name} does not match this checkout: only {live - edited} of "
             f"its Python files are the same here, and {edited} differ.",
             "Check out the commit that it was built from, or name a wheel that is nearer to this one.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import tempfile
@@ -12,9 +13,10 @@ from typing import NamedTuple
 
 from tfbackend import console, process
 from tfbackend.files import PRIVATE_FILE, remove, write_if_changed
-from tfbackend.products.editable.finder import SHOWN_MODULES
+from tfbackend.products.editable.finder import QUIET, SHOWN_MODULES
 from tfbackend.products.editable.overlay import SWITCH_MODULES
-from tfbackend.products.testing.selection import TestFile
+from tfbackend.products.testing import harness
+from tfbackend.products.testing.selection import Narrowing, TestFile
 from tfbackend.secrets import is_secret_variable
 from tfbackend.tree.model import VENDORED_XLA
 from tfbackend.tree.rules import Rule
@@ -25,13 +27,6 @@ _XLA_TYPES = (
     "DT_HALF,DT_FLOAT,DT_DOUBLE,DT_UINT8,DT_QUINT8,DT_INT8,DT_QINT8,DT_INT32,DT_QINT32,DT_INT64,DT_BOOL,"
     "DT_COMPLEX64,DT_COMPLEX128"
 )
-# Unlike `python FILE`, it keeps the file's folder off sys.path, where a `signal` or `types` would hide Python's own.
-_START = """\
-import sys
-del sys.path[0]
-_, __file__, *sys.argv = sys.argv
-exec(compile(open(__file__, "rb").read(), __file__, "exec"))
-"""
 
 
 class Shard(NamedTuple):
@@ -39,10 +34,18 @@ class Shard(NamedTuple):
     total: int
 
 
+class Outcome(NamedTuple):
+    """A line of the harness's report."""
+
+    kind: str  # passed, failed or skipped for a case. `unknown` is for a name that no case has, `chosen` for a count.
+    case: str
+    detail: str
+
+
 class Run(NamedTuple):
     code: int | None  # None if it timed out.
     log: Path
-    report: str  # JUnit XML, if it wrote any.
+    outcomes: list[Outcome]
     seconds: float
 
     def output(self) -> str:
@@ -54,6 +57,8 @@ class TestRunner(NamedTuple):
     root: Path
     logs: Path
     timeout: float
+    narrowing: Narrowing
+    python_with_protoc: Path  # It may not exist yet.
     cancelled: threading.Event
 
     def run(self, test: TestFile, shard: Shard) -> Run:
@@ -63,19 +68,20 @@ class TestRunner(NamedTuple):
         log.touch(PRIVATE_FILE)
         started = time.monotonic()
         scratch = Path(tempfile.mkdtemp(prefix="tfb-"))  # Short, since tests put sockets in it.
+        report = scratch / "outcomes"
         try:
             code = process.logged(
-                [*self._command(test, scratch), *_arguments(test), *test.cases],
+                [*self._command(test, scratch), *_arguments(test), *self.narrowing.arguments],
                 log,
                 cwd=self._lay_out_runfiles(scratch / "runfiles"),
-                env=_environment(test, shard, scratch),
+                env=_environment(test, shard, scratch) | self._for_harness(test, report),
                 scratch=scratch,
                 timeout=self.timeout,
                 cancelled=self.cancelled,
             )
-            report = scratch / "report.xml"
-            xml = report.read_text("utf-8", "replace") if report.is_file() else ""
-            return Run(code=code, log=log, report=xml, seconds=time.monotonic() - started)
+            lines = report.read_bytes().split(b"\n")[:-1] if report.is_file() else []  # A kill may cut the last.
+            outcomes = [Outcome(*json.loads(line)) for line in lines]
+            return Run(code=code, log=log, outcomes=outcomes, seconds=time.monotonic() - started)
         finally:
             try:
                 remove(scratch)
@@ -85,9 +91,19 @@ class TestRunner(NamedTuple):
     def _command(self, test: TestFile, scratch: Path) -> list[str]:
         """The command for a test. Its sys.argv[0] is a script that starts it again, as multi-process tests need."""
         launcher = scratch / Path(test.name).stem
-        command = [self.python, "-c", _START, str(self.root / test.name), str(launcher)]
+        command = [self.python, harness.__file__, str(self.root / test.program), str(launcher)]
         write_if_changed(launcher, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', mode=0o755)
         return command
+
+    def _for_harness(self, test: TestFile, report: Path) -> dict[str, str]:
+        request = {
+            "report": str(report),
+            "cases": test.cases,
+            "patterns": self.narrowing.patterns,
+            "doctests_of": test.doctests_of,
+        }
+        protos = [str(self.root), str(self.python_with_protoc)]
+        return {harness.REQUEST: json.dumps(request), harness.PROTOS: json.dumps(protos), QUIET: "1"}
 
     def _lay_out_runfiles(self, runfiles: Path) -> Path:
         """Link the checkout in where tests look for their data, and return the folder that they run in."""
@@ -103,6 +119,8 @@ class TestRunner(NamedTuple):
 
 
 def _arguments(test: TestFile) -> list[str]:
+    if test.doctests_of:
+        return [f"--module={test.doctests_of.partition('python.')[2]}"]
     if test.rule is None:
         return []
     literal = [argument for argument in test.rule.texts("args") if "$(" not in argument]

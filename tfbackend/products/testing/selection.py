@@ -11,11 +11,29 @@ from typing import NamedTuple
 
 from tfbackend.errors import BackendError, closest_name
 from tfbackend.tree.rules import Rule, rule_that_tests
+from tfbackend.tree.sources import SOURCE_SUFFIXES
 
 # TensorFlow's own runs on an ordinary machine leave out the tests with these tags.
 _EXCLUDED_TAGS = ("no_oss", "oss_excluded", "manual", "benchmark-test", "v1only", "no_pip", "tpu", "requires-tpu")
 # The rc narrows a folder to the tests that TensorFlow runs by default. Bazel would do that to a named test too.
 _UNFILTERED = ("--test_size_filters=", "--test_tag_filters=", "--build_tag_filters=")
+_DOCTEST_RUNNER = "tensorflow/tools/docs/tf_doctest.py"
+_WITH_DOCTESTS = ("tensorflow/python/", "tensorflow/lite/python/")
+
+
+class Narrowing(NamedTuple):
+    """What is asked of every test."""
+
+    patterns: Sequence[str] = ()  # From -k.
+    arguments: Sequence[str] = ()  # The test's own.
+
+    @property
+    def bazel_flags(self) -> list[str]:
+        """GoogleTest and absl both take a filter with wildcards, but join several in different ways."""
+        if len(self.patterns) > 1:
+            raise BackendError("Bazel's tests take only one -k.", "Run them once for each.")
+        filters = [f"--test_filter={each if '*' in each else f'*{each}*'}" for each in self.patterns]
+        return [*filters, *(f"--test_arg={argument}" for argument in self.arguments)]
 
 
 class TestFile(NamedTuple):
@@ -23,6 +41,11 @@ class TestFile(NamedTuple):
     cases: tuple[str, ...]  # As `Class` or `Class.test`. Empty means all.
     rule: Rule | None
     was_named: bool  # And not only found in a folder.
+    doctests_of: str | None = None  # For a module that is no test, its name: the examples in its docstrings are run.
+
+    @property
+    def program(self) -> str:
+        return _DOCTEST_RUNNER if self.doctests_of else self.name
 
     @property
     def exclusion_reason(self) -> str | None:
@@ -44,11 +67,13 @@ class Selection(NamedTuple):
     files: list[TestFile]
     folders: list[str]  # Those that were named, as paths from the checkout.
     labels: list[str]
+    cpp_files: dict[Path, list[str]]  # Each with the cases that were named.
 
 
 def select(words: Sequence[str], root: Path) -> Selection:
     cases: dict[Path, list[str]] = {}
     whole: dict[Path, bool] = {}  # The files to run in full, and whether each was named.
+    cpp_files: dict[Path, list[str]] = {}
     folders, labels = [], []
     for word in words:
         if word.removeprefix("-").startswith(("//", "@", ":")):
@@ -59,6 +84,8 @@ def select(words: Sequence[str], root: Path) -> Selection:
         if path.is_dir():
             whole = dict.fromkeys(_tests_in(path), False) | whole
             folders.append(path.relative_to(root).as_posix())
+        elif path.suffix != ".py":
+            cpp_files.setdefault(path, []).extend([".".join(case)] if case else [])
         elif case:
             cases.setdefault(path, []).append(".".join(case))
         else:
@@ -69,10 +96,19 @@ def select(words: Sequence[str], root: Path) -> Selection:
             cases=() if path in whole else tuple(cases[path]),
             rule=rule_that_tests(root, path),
             was_named=whole.get(path, False) or path in cases,
+            doctests_of=".".join(path.relative_to(root).with_suffix("").parts) if has_doctests(root, path) else None,
         )
         for path in sorted({*whole, *cases})
     ]
-    return Selection(files=files, folders=folders, labels=labels)
+    return Selection(files=files, folders=folders, labels=labels, cpp_files=cpp_files)
+
+
+def has_doctests(root: Path, path: Path) -> bool:
+    """Whether a file is an ordinary module with examples that TensorFlow's doctest runner would try."""
+    name = path.relative_to(root).as_posix()
+    is_module = name.startswith(_WITH_DOCTESTS) and not name.endswith("_test.py") and path.is_file()
+    is_runnable = is_module and (root / _DOCTEST_RUNNER).is_file() and b">>> " in path.read_bytes()
+    return is_runnable and rule_that_tests(root, path) is None
 
 
 def _tests_in(folder: Path) -> list[Path]:
@@ -93,15 +129,12 @@ def _resolve_path(name: str, root: Path) -> Path:
     path = path.resolve()
     if path != root and root not in path.parents:
         raise BackendError(f"{name} is outside the checkout {root}.", "Give one of its own tests.")
-    if path.is_file() and path.suffix != ".py":
-        rule = rule_that_tests(root, path)
-        raise BackendError(
-            f"{name} is not Python.", f"Give its label, such as {rule.label if rule else '//package:name'}."
-        )
+    if path.is_file() and path.suffix not in (".py", *SOURCE_SUFFIXES):
+        raise BackendError(f"{name} is neither Python nor C++.", "Give its label, such as //package:name.")
     return path
 
 
-def bazel_arguments(selection: Selection) -> list[list[str]]:
+def bazel_arguments(selection: Selection, narrowing: Narrowing) -> list[list[str]]:
     """Bazel's arguments for each run. A filter holds for a whole run, so patterns and cases get their own."""
     files = [test for test in selection.files if test.was_named]
     excluded = [label for label in selection.labels if label.startswith("-")]
@@ -114,7 +147,16 @@ def bazel_arguments(selection: Selection) -> list[list[str]]:
         runs.append(_arguments([*patterns, *excluded], ()))
     if named:
         runs.append(_arguments([*named, *excluded], _UNFILTERED))
-    return runs + [_arguments([_label(test)], [*_UNFILTERED, *_cases(test)]) for test in files if test.cases]
+    runs += [_arguments([_label(test)], [*_UNFILTERED, *_cases(test)]) for test in files if test.cases]
+    return [[command, *narrowing.bazel_flags, *rest] for command, *rest in runs]
+
+
+def cpp_arguments(labels: Sequence[str], cases: Sequence[str], narrowing: Narrowing) -> list[str]:
+    """Bazel's arguments for the tests of one C++ file. A name stands for a suite or a case, with any parameters."""
+    named = [f"{start}{case}{end}" for case in cases for start in ("", "*/", "*.") for end in ("", ".*", "/*")]
+    return _arguments(
+        labels, [*_UNFILTERED, *narrowing.bazel_flags, *([f"--test_filter={':'.join(named)}"] if named else [])]
+    )
 
 
 def command_for(test: TestFile) -> str:

@@ -4,94 +4,53 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import os
-import shutil
 import sys
 import threading
 import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
 from pathlib import Path
 
-from tfbackend import console, process
+from tfbackend import console
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
-from tfbackend.files import PRIVATE_FOLDER, digest_of, short_hash
+from tfbackend.files import PRIVATE_FOLDER, remove, short_hash
 from tfbackend.host.hardware import usable_cores, usable_memory
-from tfbackend.host.programs import find_program
 from tfbackend.plan.resources import job_count
+from tfbackend.products.editable.installed import Install
 from tfbackend.products.editable.overlay import warn_of_compiled
-from tfbackend.products.editable.packing import FINDER_PREFIX
 from tfbackend.products.testing.running import Run, Shard, TestRunner
-from tfbackend.products.testing.selection import TestFile, command_for
+from tfbackend.products.testing.selection import Narrowing, TestFile, command_for
 from tfbackend.products.testing.verdicts import Result, Verdict, failed_cases, judge
 from tfbackend.settings.model import Settings
-from tfbackend.tree.git import ancestor, files_unlike, walk_files
+from tfbackend.state.venvs import ensure_venv, interpreter_of
 
-# The finder of 0.1.0 has no `base`, and that of 0.2.0 no `built_edits`.
-_LIST_INSTALLS = f"""
-import os, sys
-answer = [
-    dict(
-        checkout=each.checkout,
-        base=getattr(each, "base", None),
-        built_edits=getattr(each, "built_edits", dict()),
-        installed_at=os.path.getmtime(sys.modules[each.__module__].__file__),
-    )
-    for each in sys.meta_path
-    if type(each).__module__.startswith("{FINDER_PREFIX}") and hasattr(each, "checkout")
-]
-"""
 _LINES_SHOWN = 30
 _LINES_AROUND_A_CRASH = 10
+_OWN_FRAMES_SHOWN = 4
+_REASONS_SHOWN = 5
+_COLOURS = {Verdict.PASSED: console.GREEN, Verdict.FAILED: console.RED, Verdict.SKIPPED: console.YELLOW}
 
 
-@dataclass(frozen=True)
-class Install:
-    python: str
-    checkout: str  # This and the next two are the finder's attributes.
-    base: str | None
-    built_edits: dict[str, str]
-    installed_at: float
-
-    def changed_files(self, root: Path, skipped: list[Path]) -> list[str]:
-        """The files that differ from what the binaries were built from. Without a commit, go by their times."""
-        if self.base is None or ancestor(root, self.base) is None:
-            names = walk_files(root, root, skipped)
-            return [name for name in names if (root / name).lstat().st_mtime > self.installed_at]
-        undone_or_edited = [name for name, digest in self.built_edits.items() if digest_of(root / name) != digest]
-        return [*undone_or_edited, *files_unlike(root, self.base).difference(self.built_edits)]
-
-
-def find_install(root: Path, settings: Settings) -> Install | None:
-    """Look in the Python that the settings name, the one that runs us, the shell's, and the checkout's .venv."""
-    named = find_program(settings.python, root) if settings.python else None
-    venv_path = os.pathsep.join(str(root / ".venv" / name) for name in ("bin", "Scripts"))
-    pythons = (named, sys.executable, shutil.which("python"), shutil.which("python", path=venv_path))
-    for python in dict.fromkeys(filter(None, pythons)):
-        for fields in process.ask_python(python, _LIST_INSTALLS) or []:
-            install = Install(python, **fields)
-            checkout = Path(install.checkout)  # It may have moved since, leaving a link.
-            if root in (checkout.resolve(), checkout.parent.resolve()):
-                return install
-    return None
-
-
-def run_tests(job: Job, install: Install, tests: Sequence[TestFile], timeout: float) -> bool:
+def run_tests(job: Job, install: Install, tests: Sequence[TestFile], narrowing: Narrowing, timeout: float) -> bool:
     """Return whether every test that should have run has passed. The summary is printed after Ctrl-C too."""
     started, root = time.monotonic(), job.tree.root
+    for notice in install.notices:
+        console.warn(notice)
     with contextlib.suppress(OSError):  # A folder that cannot be read is no reason not to test.
-        warn_of_compiled(install.changed_files(root, skipped=[job.state.root]))
+        warn_of_compiled(
+            install.changed_files(job.tree, [job.state.root]), is_prebuilt=install.is_prebuilt is not False
+        )
     job.state.create()
     job.state.test_logs.mkdir(PRIVATE_FOLDER, exist_ok=True)
-    runner = TestRunner(install.python, root, job.state.test_logs / short_hash(root), timeout, threading.Event())
+    logs, protoc = job.state.test_logs / short_hash(root), interpreter_of(job.state.pythons / "protoc")
+    runner = TestRunner(install.python, root, logs, timeout, narrowing, protoc, threading.Event())
     results = []
     try:
-        with contextlib.closing(_results(runner, tests, _parallel_files(job))) as arriving:
+        with contextlib.closing(_results(job, runner, tests)) as arriving:
             for result in arriving:
                 results.append(result)
-                console.show(f"{result.verdict.value.upper():14}{result.test.name}  ({result.detail})")
+                _print_verdict(result)
     finally:
         for result in results:
             _explain(result)
@@ -102,15 +61,47 @@ def run_tests(job: Job, install: Install, tests: Sequence[TestFile], timeout: fl
     return bool(counts[Verdict.PASSED]) and not counts[Verdict.FAILED] and not counts[Verdict.NEEDS_BUILD]
 
 
-def _results(runner: TestRunner, tests: Sequence[TestFile], jobs: int) -> Generator[Result, None, None]:
-    """Each file's result, as soon as it is known."""
+def _print_verdict(result: Result) -> None:
+    heading = f"{result.verdict.value.upper():14}"
+    if colour := _COLOURS.get(result.verdict):
+        heading = console.coloured(heading, colour)
+    doctests = "doctests of " if result.test.doctests_of else ""
+    console.show(f"{heading}{doctests}{result.test.name}  ({result.detail})")
+    for reason, cases in list(result.skipped.items())[:_REASONS_SHOWN]:
+        more = f" and {len(cases) - 1:,} more" if cases[1:] else ""
+        console.show(f"  SKIPPED     {cases[0]}{more}: {reason[:200]}")
+
+
+def _results(job: Job, runner: TestRunner, tests: Sequence[TestFile]) -> Generator[Result, None, None]:
+    """Each file's result, as soon as it is known. The first that needs a proto compiled has protoc installed."""
+    had_protoc, again = runner.python_with_protoc.exists(), []
+    with contextlib.closing(_run_all(runner, tests, _parallel_files(job))) as arriving:
+        for result in arriving:
+            if result.missing.endswith("_pb2") and not had_protoc:
+                again.append(result)
+            else:
+                yield result
+    if again:
+        console.say(f"Installing protoc in the state folder, once, to make {again[0].missing}.")
+        try:
+            ensure_venv(runner.python_with_protoc.parents[1], sys.executable, job.settings, ["grpcio-tools"])
+        except BackendError as error:
+            console.warn(error.problem)
+            remove(runner.python_with_protoc.parents[1])
+            yield from again
+        else:
+            yield from _results(job, runner._replace(cancelled=threading.Event()), [each.test for each in again])
+
+
+def _run_all(runner: TestRunner, tests: Sequence[TestFile], jobs: int) -> Generator[Result, None, None]:
     wanted = []
     for test in tests:
         if test.exclusion_reason and not test.was_named:
             yield Result(test, Verdict.LEFT_OUT, test.exclusion_reason)
         else:
             wanted.append(test)
-    shards = {test.name: _shard_count(test, spare_jobs=jobs // len(wanted)) for test in wanted}
+    may_split = not any(runner.narrowing)  # An argument may have it write files, as --update_goldens does.
+    shards = {test.name: _shard_count(test, spare_jobs=jobs // len(wanted)) if may_split else 1 for test in wanted}
     finished: dict[str, list[Future[Run]]] = collections.defaultdict(list)
     pool = ThreadPoolExecutor(jobs)
     try:
@@ -150,11 +141,11 @@ def _explain(result: Result) -> None:
     if result.verdict is Verdict.NEEDS_BUILD:
         console.show(f"\n{result.test.name} needs a build: {result.detail}.\n    {command_for(result.test)}")
     else:
-        console.show(f"\n{result.test.name} failed:\n{_excerpt(result.failed_run.output())}")
+        console.show(f"\n{result.test.name} failed:\n{_excerpt(result.failed_run.output(), result.test)}")
     console.show(f"    Log: {result.failed_run.log}")
 
 
-def _excerpt(output: str) -> str:
+def _excerpt(output: str, test: TestFile) -> str:
     """The first failure that unittest reports, or else the last lines. After a crash those are a C stack."""
     before, crashed, after = output.partition("Fatal Python error")
     if crashed:
@@ -165,5 +156,8 @@ def _excerpt(output: str) -> str:
     lines = (first or output).strip().splitlines()
     if len(lines) > _LINES_SHOWN:
         heading = lines[:1] if first else []
-        lines = [*heading, "...", *lines[-_LINES_SHOWN:]]
+        # Of the frames that are cut, the test's own stay: the one that says where, and the line of code after it.
+        own = [number for number, line in enumerate(lines[:-_LINES_SHOWN]) if f'{Path(test.name).name}", line' in line]
+        kept = [line for number in own[-_OWN_FRAMES_SHOWN:] for line in lines[number : number + 2]]
+        lines = [*heading, *kept, "...", *lines[-_LINES_SHOWN:]]
     return "\n".join(f"    {line[:300]}" for line in lines)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfbackend.process import MAX_LOG_BYTES
-from tfbackend.products.testing.running import Run
+from tfbackend.console import plural, short_list
+from tfbackend.errors import closest_name
+from tfbackend.products.testing.running import Outcome, Run
 from tfbackend.products.testing.selection import TestFile
 from tfbackend.tree.recipe import build_file
 from tfbackend.tree.rules import package_of, rules_in
@@ -20,11 +21,13 @@ _MISSING_MEMBER = re.compile(r"^ImportError: cannot import name '(\w+)' from '([
 _MISSING_LIBRARY = re.compile(r"(?<![\w.-])([\w.-]+\.so): cannot open shared object file")
 _MISSING_FILE = re.compile(r"No such file or directory: '([^']+)'|(?<![^\s:'])([^\s:']+); No such file or directory")
 _NAME_OF_A_BUILT_MODULE = re.compile(r"gen_(\w+)|(\w+)_pb2(?:_grpc)?|_?(pywrap_\w+)|(\w+?)(?:_py)?_generated")
+_NO_TEST_RAN = 5
 
 
 class Verdict(enum.Enum):
     PASSED = "passed"
     FAILED = "failed"
+    SKIPPED = "skipped"
     NEEDS_BUILD = "needs a build"
     LEFT_OUT = "left out"
     INTERRUPTED = "interrupted"
@@ -35,35 +38,61 @@ class Result(NamedTuple):
     verdict: Verdict
     detail: str
     failed_run: Run | None = None
+    skipped: Mapping[str, list[str]] = {}  # In a file where others ran, the skipped cases by their reason.
+    missing: str = ""  # What only a build makes.
 
 
 def judge(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
     """The result of a file, from the runs of all its shards."""
-    failed = next((run for run in runs if run.code != 0), None)
+    outcomes = [outcome for run in runs for outcome in run.outcomes]
+    for outcome in outcomes:
+        if outcome.kind == "unknown":
+            return Result(test, Verdict.FAILED, _unknown_case(outcome))
+    failed = next(filter(_has_failed, runs), None)
     if failed is None:
-        return _judge_success(test, runs, root)
+        return _judge_success(test, outcomes, max(run.seconds for run in runs), root)
     known = f"; TensorFlow's own runs leave it out, as {test.exclusion_reason}" if test.exclusion_reason else ""
     if failed.code is None:
         return Result(test, Verdict.FAILED, f"stopped after {failed.seconds:.0f} s; see --timeout{known}", failed)
     output = failed.output()
     missing = [_missing_build_output(report, root) for report in failed_cases(output) or [output]]
     if all(missing):
-        return Result(test, Verdict.NEEDS_BUILD, f"it uses {missing[0]}, which the wheel lacks", failed)
-    failures = sum(len(re.findall("<(?:failure|error) ", run.report)) for run in runs)
+        return Result(
+            test, Verdict.NEEDS_BUILD, f"it uses {missing[0]}, which the wheel lacks", failed, missing=missing[0] or ""
+        )
+    failures = len({outcome.case for outcome in outcomes if outcome.kind == "failed"})
     return Result(test, Verdict.FAILED, _failure_detail(output, failures, failed.code) + known, failed)
 
 
-def _judge_success(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
-    cases = sum(run.report.count("<testcase ") for run in runs)
-    skipped = sum(len(re.findall(r'<testcase [^>]*result="(?:suppressed|skipped)"', run.report)) for run in runs)
-    duration = f"{max(run.seconds for run in runs):.0f} s"
+def _has_failed(run: Run) -> bool:
+    """unittest has an exit status of its own for a run in which nothing ran, as in a shard of skipped cases."""
+    ran_none = bool(run.outcomes) and not any(outcome.kind in ("passed", "failed") for outcome in run.outcomes)
+    return run.code != 0 and not (ran_none and run.code == _NO_TEST_RAN)
+
+
+def _unknown_case(outcome: Outcome) -> str:
+    parts = outcome.case.count(".") + 1
+    names = {".".join(each.split(".")[-parts:]) for each in outcome.detail.split()}
+    nearest = closest_name(outcome.case, names | {each.partition(".")[0] for each in outcome.detail.split()})
+    return f"it has no case {outcome.case}" + (f"; the nearest is {nearest}" if nearest else "")
+
+
+def _judge_success(test: TestFile, outcomes: Sequence[Outcome], seconds: float, root: Path) -> Result:
+    duration = f"{seconds:.0f} s"
+    passed = {outcome.case for outcome in outcomes if outcome.kind == "passed"}
+    reasons = {each.case: each.detail for each in outcomes if each.kind == "skipped" and each.case not in passed}
+    skipped: dict[str, list[str]] = {}
+    for case, reason in reasons.items():
+        skipped.setdefault(" ".join(reason.split()) or "no reason is given", []).append(case)
+    if passed:
+        others = f", {len(reasons):,} skipped" if reasons else ""
+        return Result(test, Verdict.PASSED, f"{plural(len(passed), 'case')}{others}, {duration}", skipped=skipped)
     if skipped:
-        return Result(test, Verdict.PASSED, f"{cases - skipped:,} of {cases:,} cases ran, {duration}")
-    if cases:
-        return Result(test, Verdict.PASSED, f"{cases:,} cases, {duration}")
-    defines_cases = test.cases or re.search(rb"^[ \t]+def test", (root / test.name).read_bytes(), re.MULTILINE)
-    if not defines_cases or any(map(_ran_unittest, runs)):
-        return Result(test, Verdict.PASSED, duration)
+        return Result(test, Verdict.SKIPPED, f"{plural(len(reasons), 'case')}: {short_list(list(skipped))}")
+    if outcomes:
+        return Result(test, Verdict.SKIPPED, "it has no case to run, or none that -k matches")
+    if not test.cases and not re.search(rb"^[ \t]+def test", (root / test.name).read_bytes(), re.MULTILINE):
+        return Result(test, Verdict.PASSED, duration)  # A plain script, whose exit status is its verdict.
     if test.rule is None and not test.was_named:
         return Result(test, Verdict.LEFT_OUT, "it runs no test, and no rule has it as one")
     return Result(test, Verdict.FAILED, "it ran none of its tests; does it end by calling test.main()?")
@@ -72,11 +101,6 @@ def _judge_success(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
 def failed_cases(output: str) -> list[str]:
     """The report that unittest printed for each failed case."""
     return re.findall(r"^={70}\n((?:ERROR|FAIL):.*?)(?=^={70}|^-{70}\nRan |\Z)", output, re.MULTILINE | re.DOTALL)
-
-
-def _ran_unittest(run: Run) -> bool:
-    """Whether the log has unittest's summary, or may have had it in the part that was left out."""
-    return run.log.stat().st_size > MAX_LOG_BYTES or bool(re.search(r"^Ran \d+ test", run.output(), re.MULTILINE))
 
 
 def _failure_detail(output: str, failures: int, code: int) -> str:

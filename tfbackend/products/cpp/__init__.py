@@ -1,0 +1,1 @@
+"""For those who edit C++: finding the targets of a file, and the commands that compile it."""
