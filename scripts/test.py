@@ -10,6 +10,7 @@ from workbench import environment, run
 PROGRAMS = {
     "bwrap": "bubblewrap",
     "clang-16": "clang-16",
+    "clangd-16": "clangd-16",
     "cmake": "cmake",
     "debootstrap": "debootstrap",
     "g++": "g++",

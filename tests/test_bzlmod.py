@@ -52,8 +52,9 @@ def test_the_cost_is_exact_and_losing_the_cache_is_announced(modules):
     assert compiles_to_run(modules) == 0
     modules.append("minitf/options.h", "// Edited.\n")
     assert compiles_to_run(modules) == 2
+    assert "1 action run" in modules.tfbackend("build", "minitf/options.cc")
     modules.build()
-    assert modules.actions == 2
+    assert modules.actions == 1
     assert compiles_to_run(modules, "-Cdisk_cache=false") == 3
     modules.build(disk_cache="false")
     assert "because the use of a cache changed" in modules.said

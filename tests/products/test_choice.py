@@ -6,7 +6,8 @@ import pytest
 
 import tfbackend
 from rig import servers, tools, write
-from rig.editable import commit, committed_checkout, prebuilt_wheel
+from rig.editable import GENERATED, HAND_WRITTEN, commit, committed_checkout, prebuilt_wheel
+from rig.wheels import make_wheel
 from tfbackend.errors import BackendError
 from tfbackend.files import remove
 from tfbackend.host.python import running_python
@@ -75,7 +76,25 @@ def test_a_tag_gets_its_release(chosen, tmp_path, tag, wheel):
     assert f"Chose {wheel}: the release of {tag}, 1 commit behind" in chosen()[1]
 
 
-def test_when_none_is_near_the_sources_own_date_is_tried_and_then_the_user_is_told(chosen, tmp_path):
+def test_with_no_nightly_near_the_nearest_release_that_imports_is_taken(chosen, tmp_path, monkeypatch, shared):
+    commit(tmp_path / "checkout", "2025-08-01")
+    write(tmp_path / "checkout", {"tensorflow/python/ops/math_ops.py": "from .gen_math_ops import add as reduce_sum"})
+    older = HAND_WRITTEN | GENERATED | {"tensorflow/python/ops/gen_math_ops.py": ""}
+    make_wheel(tmp_path / "older", older, "tensorflow_cpu", "2.21.0rc0")
+    prebuilt_wheel(tmp_path / "older", version="2.19.0")
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{shared}/index {tmp_path}/older")
+    name, said = chosen()
+    assert "Passed over tensorflow-cpu==2.21.0rc0. `import tensorflow` fails" in said
+    assert "Chose tensorflow-cpu==2.21.0rc1: the nearest release or candidate" in said
+    settings = {"prebuilt": "auto", "state_dir": str(shared)}
+    assert tfbackend.prepare_metadata_for_build_editable(str(tmp_path), settings) == "tensorflow-2.21.0rc1.dist-info"
+    assert name == "tensorflow-2.21.0rc1-py3-none-any.whl"
+
+
+def test_when_none_is_near_the_sources_own_date_is_tried_and_then_the_user_is_told(chosen, tmp_path, monkeypatch):
+    for nightly in NIGHTLIES:
+        prebuilt_wheel(tmp_path / "nightlies", *nightly)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "nightlies"))
     commit(tmp_path / "checkout", "2025-08-01")
     name, said = chosen()
     assert name is None

@@ -10,6 +10,7 @@ import tfbackend
 from rig import append, replace, tools, write
 from rig.editable import commit, committed_checkout, install, prebuilt_wheel
 from rig.wheels import make_wheel
+from tfbackend.files import remove
 
 
 @pytest.fixture
@@ -89,7 +90,10 @@ def test_changes_that_need_a_compile_draw_a_warning(root, tmp_path, capsys):
     install(tmp_path)
     said = capsys.readouterr().err
     assert "proto files: tensorflow/core/a.proto, tensorflow/core/b.cc. " in said
-    assert "These differ: tensorflow/core/op.h." in said
+    assert "op.h" not in said
+    remove(root / ".git")
+    tfbackend.build_editable(str(tmp_path / "out"))
+    assert "These differ: tensorflow/core/op.h." in capsys.readouterr().err
 
 
 USE = """from tensorflow.python.ops import loader, math_ops
@@ -181,7 +185,7 @@ def test_an_editable_install_from_start_to_end(fresh, tmp_path):
     replace(checkout.root / "minitf/kernel.cc", "total = 0", "total = 1000")
     checkout.write({"import_test.py": "import minitf"})
     assert "proto files: minitf/kernel.cc." in checkout.tfbackend("test", "import_test.py", f"-Cpython={python}")
-    checkout.run(*pip, "install", "--editable", ".")
+    assert "Refreshed" in checkout.tfbackend("build", "--editable", f"-Cpython={python}")
     assert "warning" not in checkout.tfbackend("test", "import_test.py", f"-Cpython={python}")
     checkout.tfbackend("cache", "prune", "--all")
     assert not checkout.servers()

@@ -11,9 +11,10 @@ import pytest
 from rig import PROJECT, append, tools, write
 from rig.checkout import wait_until
 from rig.editable import commit, committed_checkout, install, prebuilt_wheel
+from tfbackend.products.editable.installed import Install
 from tfbackend.products.editable.overlay import uncommitted_digests
-from tfbackend.products.testing.session import Install
 from tfbackend.tree.git import head_commit
+from tfbackend.tree.model import read_tree
 
 pytestmark = pytest.mark.venv
 
@@ -93,7 +94,7 @@ def test_files_folders_and_cases(root, cli, monkeypatch):
         ("from tensorflow.python.ops import gen_spar_ops", "1 failed"),
         (CASES + "    def test_built(self): from tensorflow.python.ops import helper\nunittest.main()", "1 failed"),
         (CASES, "does it end by calling test.main()?"),
-        ("from tensorflow.python.ops import only_test_pb2", "1 needs a build"),
+        ("from tensorflow.python.ops import only_test_pb2_grpc", "1 needs a build"),
         ("raise OSError('/x/_test_op.so: cannot open shared object file')", "it uses _test_op.so"),
         ("from tensorflow.python.ops import mistyped", "1 failed"),
         ("print('F op.cc] Why\\nFatal Python error: Aborted' + '\\n\\tframe' * 99); exit(6)", "F op.cc] Why"),
@@ -128,6 +129,103 @@ def test_files_run_side_by_side(root, cli, tmp_path):
         root, {"both/a_test.py": waits.format(tmp_path, "a", "b"), "both/b_test.py": waits.format(tmp_path, "b", "a")}
     )
     assert "2 passed" in cli("test", "both", "-Cjobs=2", "--timeout=60")
+
+
+MIXED = """import unittest
+class Mixed(unittest.TestCase):
+    def test_session(self): self.skipTest("Not a test.")
+    def testShapes(self): pass
+    testShapes0 = testShapes_named = testShapes
+    del testShapes
+    def testShapesOfAnother(self): self.fail()
+    def testOnGpu(self): self.skipTest("Needs a GPU")
+    def testInBothModes(self):
+        for mode in ("graph", "eager"):
+            with self.subTest(mode): pass
+    def testInNeitherMode(self):
+        for mode in ("graph", "eager"):
+            with self.subTest(mode): self.skipTest("Not in any mode")
+unittest.main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "expected"),
+    [
+        (["::testOnGpu"], 1, f"SKIPPED       {OPS}/mixed_test.py  (1 case: Needs a GPU)"),
+        (["::Mixed::testInNeitherMode"], 1, "(1 case: Not in any mode)"),
+        (["::Mixed::testInBothModes"], 0, "(1 case, "),
+        (["::Mixed::testShapes"], 0, "(2 cases, "),
+        (["::testShapes0"], 0, "(1 case, "),
+        (["::testShape"], 1, "it has no case testShape; the nearest is testShapes0"),
+        (["", "-k", "InBoth", "-k", "*Gpu", "-k", "session"], 0, "(1 case, 1 skipped, "),
+        (["", "-k", "Mode"], 0, "  SKIPPED     Mixed.testInNeitherMode: Not in any mode"),
+        (["", "-k", "absent"], 1, "Test files: 1 skipped"),
+        (["", "--", "Mixed.testShapes0"], 0, "(1 case, "),
+    ],
+)
+def test_cases_are_chosen_and_counted_and_skips_are_told(root, cli, words, code, expected):
+    write(root / OPS, {"mixed_test.py": MIXED})
+    assert expected in cli("test", f"{OPS}/mixed_test.py{words[0]}", *words[1:], code=code)
+
+
+def test_a_cut_traceback_keeps_the_tests_own_line(root, cli):
+    deep = "".join(f"def f{number}(): f{number + 1}()\n" for number in range(40)) + "def f40(): raise KeyError"
+    case = CASES.replace("self.fail()", "only_for_tests.f0()  # Its own line.")
+    write(root / OPS, {"only_for_tests.py": deep})
+    write(root / OPS, {"deep_test.py": f"from tensorflow.python.ops import only_for_tests\n{case}unittest.main()"})
+    said = cli("test", f"{OPS}/deep_test.py", code=1)
+    assert "# Its own line." in said
+    assert "f3()" not in said
+
+
+DOCTEST_RUNNER = """import doctest, sys, unittest
+def load_tests(loader, tests, pattern):
+    for name in [name for name in sys.modules if name.startswith("tensorflow.python." + wanted)]:
+        tests.addTests(doctest.DocTestSuite(sys.modules[name]))
+    return tests
+wanted = sys.argv.pop().removeprefix("--module=")
+unittest.main()
+"""
+
+
+def test_with_no_path_the_branchs_own_tests_run_and_say_why(root, cli):
+    golden = "tensorflow/tools/api/tests/api_compatibility_test.py"
+    write(root, {"tensorflow/tools/docs/tf_doctest.py": DOCTEST_RUNNER, golden: "", "tensorflow/core/op_test.cc": ""})
+    importing = "from tensorflow.python.ops import math_ops"
+    write(
+        root, {"tensorflow/python/kernel_tests/math_ops_test.py": importing, "tensorflow/lite/math_ops_test.py": "1/0"}
+    )
+    commit(root, "2025-03-11")
+    assert "has changed nothing that has a test" in cli("test", code=1)
+
+    tools.run("git", "switch", "--create", "mine")
+    append(
+        root / OPS / "math_ops.py", 'def one():\n    """tf_export()\n\n    >>> one()\n    1\n    """\n    return 1\n'
+    )
+    commit(root, "2025-03-12")
+    append(root / OPS / "only_for_tests.py", "# Edited.\n")
+    append(root / "tensorflow/core/op.h", "// Edited.\n")
+    append(root / "tensorflow/python/framework/ops.py", "# Edited.\n")
+    said = cli("test")
+    assert f"Chose tensorflow/python/kernel_tests/math_ops_test.py\n    it is named after {OPS}/math_ops.py" in said
+    assert f"PASSED        doctests of {OPS}/math_ops.py  (1 case" in said
+    assert f"Chose {golden}\n    {OPS}/math_ops.py is part of the public API" in said
+    assert "Not run, as it needs a build: tensorflow/core/op_test.cc" in said
+    assert "No test was found for tensorflow/python/framework/ops.py." in said
+    assert f"Chose {OPS}/sum_test.py\n    it imports {OPS}/only_for_tests.py" in said
+    assert "Test files: 4 passed" in said
+
+
+def test_a_proto_that_the_wheel_lacks_is_made_from_the_checkout(root, cli):
+    tools.run(sys.executable, "-m", "uv", "pip", "install", "--python", os.environ["TFBUILD_PYTHON"], "protobuf")
+    outer = f'syntax = "proto3"; import "{OPS}/inner.proto"; message Outer {{ Inner inner = 1; }}'
+    use = "from tensorflow.python.ops import only_test_pb2\nassert only_test_pb2.Outer().inner.number == 0"
+    inner = 'syntax = "proto3"; message Inner { int32 number = 1; }'
+    write(root / OPS, {"only_test.proto": outer, "inner.proto": inner, "proto_test.py": use})
+    assert "Installing protoc" in cli("test", f"{OPS}/proto_test.py")
+    write(root / OPS, {"inner.proto": inner.replace("number", "renamed")})
+    assert "AttributeError" in cli("test", f"{OPS}/proto_test.py", code=1)
 
 
 def test_mistakes(root, cli):
@@ -218,13 +316,14 @@ def test_the_install_is_found_by_a_noisy_python_beside_a_json_module(root, cli, 
 def test_only_edits_since_the_build_count_as_changes(tmp_path):
     root = committed_checkout(tmp_path)
     write(root, {"tensorflow/core/op.h": "// Built.\n", "tensorflow/core/built.cc": ""})
-    built = Install(sys.executable, str(root), head_commit(root), uncommitted_digests(root), installed_at=0)
-    assert built.changed_files(root, []) == []
+    built = Install(sys.executable, "finder.py", str(root), head_commit(root), uncommitted_digests(root), False)
+    tree = read_tree(root)
+    assert built.changed_files(tree, []) == []
     commit(root, "2025-03-11")
-    assert built.changed_files(root, []) == []
+    assert built.changed_files(tree, []) == []
     write(root, {"tensorflow/core/op.h": "// As built.\n", "tensorflow/core/new.cc": ""})  # The first undoes an edit.
     (root / "tensorflow/core/built.cc").unlink()
-    assert sorted(built.changed_files(root, [])) == [
+    assert sorted(built.changed_files(tree, [])) == [
         f"tensorflow/core/{name}" for name in ("built.cc", "new.cc", "op.h")
     ]
 

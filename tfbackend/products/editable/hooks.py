@@ -112,18 +112,21 @@ def _over_prebuilt(wheel: Wheel, job: Job, *, tries_import: bool) -> Contents:
 
 
 def _origin(job: Job, base: str | None, built_edits: dict[str, str]) -> Origin:
-    given = {canonical(key): [value] if isinstance(value, str) else value for key, value in job.config_settings.items()}
+    given = {
+        canonical(key): list(map(str, value if isinstance(value, (list, tuple)) else [value]))
+        for key, value in job.config_settings.items()
+    }
     if job.settings.prebuilt:  # A variable may have given it, and without it a refresh would compile.
         given["prebuilt"] = [job.settings.prebuilt]
-    config = {
-        name: [str(value) for value in values]
-        for name, values in given.items()
-        if isinstance(values, (list, tuple))
-        and not DECLARATIONS[name].secret
-        and all(without_secrets(str(value)) == str(value) for value in values)
-    }
+    config = {name: values for name, values in given.items() if not _may_be_secret(name, " ".join(values))}
     commit, branch = freshness.position(str(job.tree.root))
     return Origin(time.time(), commit, branch, base, built_edits, bool(job.settings.prebuilt), config)
+
+
+def _may_be_secret(setting: str, value: str) -> bool:
+    if setting == "prebuilt":  # Only as a URL, which may be signed.
+        return "://" in value
+    return DECLARATIONS[setting].secret or without_secrets(value) != value
 
 
 def _named_for_install(wheel: Wheel, job: Job) -> Renaming:

@@ -132,7 +132,8 @@ def _bare_packages(wheel: Wheel, overlay: Overlay) -> list[str]:
 def _package_stubs(overlay: Overlay, members: Iterable[str]) -> dict[str, str]:
     """A stub that names the checkout's modules, for each deeper package with an __init__.py and installed files."""
     live = set(overlay.live)
-    installed = {parent.as_posix() for name in members if name not in live for parent in Path(name).parents}
+    folders = {posixpath.dirname(name) for name in members if name not in live}
+    installed = {each.as_posix() for folder in folders for each in (Path(folder), *Path(folder).parents)}
     stubs = {}
     for name in live:
         folder, file = posixpath.split(name)

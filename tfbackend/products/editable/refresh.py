@@ -51,7 +51,9 @@ def refresh(job: Job) -> None:
     console.say(f"Refreshed the install in {site}: {console.plural(written, 'file')} written.")
     if unmet:
         console.warn(f"It now needs other packages. Run: pip install {' '.join(repr(str(each)) for each in unmet)}")
-    elif job.settings.prebuilt and not is_skipped(IMPORT, job.settings):
+    elif (
+        job.settings.prebuilt and dist_info.name != contents.renaming.dist_info and not is_skipped(IMPORT, job.settings)
+    ):
         trial.check_installed(install.python, contents)
 
 
@@ -60,7 +62,9 @@ def _as_installed(job: Job, install: Install) -> Job:
     given = {canonical(key): value for key, value in job.config_settings.items()}
     job = Job(job.checkout, {**install.config, **given}, for_frontend=True)
     if install.is_prebuilt and not job.settings.prebuilt and "prebuilt" not in given:
-        raise BackendError("This install's `prebuilt` held a secret, and so was not kept.", "Give it again with -C.")
+        raise BackendError(
+            "This install's `prebuilt` was a URL, which may be secret and was not kept.", "Give it again with -C."
+        )
     return job
 
 

@@ -77,9 +77,13 @@ def _requirements(wheel: Wheel) -> list[Requirement]:
     return [each for each in wheel.requirements() if each.marker is None or each.marker.evaluate({"extra": ""})]
 
 
-def unmet_requirements(wheel: Wheel, python: str) -> list[Requirement]:
+def installed_versions(python: str) -> dict[str, str]:
     installed: dict[str, str] = process.ask_python(python, _LIST_PACKAGES, env=_environment()) or {}
-    versions = {canonicalize_name(name): version for name, version in installed.items()}
+    return {canonicalize_name(name): version for name, version in installed.items()}
+
+
+def unmet_requirements(wheel: Wheel, python: str) -> list[Requirement]:
+    versions = installed_versions(python)
 
     def is_met(requirement: Requirement) -> bool:
         version = versions.get(canonicalize_name(requirement.name))

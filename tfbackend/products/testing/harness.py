@@ -116,7 +116,7 @@ def _choose_cases(names: list[str], patterns: list[str], module: str | None, sou
         all_names = [_name_of(case) for case in cases]
         for name in names:
             if not any(is_named(each, name) for each in all_names):
-                report.add("unknown", name, " ".join(all_names))
+                report.add("unknown", name, " ".join(each for each in all_names if not each.endswith(_NOT_A_TEST)))
         program.test = unittest.TestSuite(case for case, name in zip(cases, all_names) if is_chosen(name))
         report.add("chosen", "", str(program.test.countTestCases()))
         run_tests(program)

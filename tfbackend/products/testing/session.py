@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import re
 import sys
 import threading
 import time
@@ -14,16 +15,20 @@ from pathlib import Path
 from tfbackend import console
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
-from tfbackend.files import PRIVATE_FOLDER, remove, short_hash
+from tfbackend.files import PRIVATE_FOLDER, read_text, remove, short_hash
 from tfbackend.host.hardware import usable_cores, usable_memory
+from tfbackend.host.python import running_python
 from tfbackend.plan.resources import job_count
 from tfbackend.products.editable.installed import Install
 from tfbackend.products.editable.overlay import warn_of_compiled
+from tfbackend.products.editable.trial import installed_versions
+from tfbackend.products.testing.changed import GOLDEN_TEST
 from tfbackend.products.testing.running import Run, Shard, TestRunner
 from tfbackend.products.testing.selection import Narrowing, TestFile, command_for
 from tfbackend.products.testing.verdicts import Result, Verdict, failed_cases, judge
 from tfbackend.settings.model import Settings
 from tfbackend.state.venvs import ensure_venv, interpreter_of
+from tfbackend.versions import numbers
 
 _LINES_SHOWN = 30
 _LINES_AROUND_A_CRASH = 10
@@ -55,10 +60,25 @@ def run_tests(job: Job, install: Install, tests: Sequence[TestFile], narrowing: 
         for result in results:
             _explain(result)
         counts = collections.Counter(result.verdict for result in results)
+        if counts[Verdict.FAILED]:
+            _warn_of_newer_packages(job, install.python)
         counts[Verdict.INTERRUPTED] = len(tests) - len(results)
         summary = ", ".join(f"{counts[verdict]:,} {verdict.value}" for verdict in Verdict if counts[verdict])
         console.show(f"\nTest files: {summary}, in {console.duration(time.monotonic() - started)}.")
     return bool(counts[Verdict.PASSED]) and not counts[Verdict.FAILED] and not counts[Verdict.NEEDS_BUILD]
+
+
+def _warn_of_newer_packages(job: Job, python: str) -> None:
+    """A wheel allows versions that came out after it, and these two then break tests that have nothing wrong."""
+    lock = read_text(job.tree.python_locks.get(running_python().hermetic_name, Path()))
+    pins = re.findall(r"^(protobuf|numpy)==(\S+)", lock, re.MULTILINE)
+    versions = installed_versions(python) if pins else {}
+    for name, pinned in pins:
+        if numbers(versions.get(name, ""))[:1] > numbers(pinned)[:1]:
+            console.warn(
+                f"This tree is tested with {name} {pinned}, and you have {versions[name]}. "
+                f"If a failure is not yours, run `pip install {name}=={pinned}`."
+            )
 
 
 def _print_verdict(result: Result) -> None:
@@ -142,7 +162,17 @@ def _explain(result: Result) -> None:
         console.show(f"\n{result.test.name} needs a build: {result.detail}.\n    {command_for(result.test)}")
     else:
         console.show(f"\n{result.test.name} failed:\n{_excerpt(result.failed_run.output(), result.test)}")
+        if result.test.name == GOLDEN_TEST:
+            _explain_goldens(result.failed_run.output())
     console.show(f"    Log: {result.failed_run.log}")
+
+
+def _explain_goldens(output: str) -> None:
+    """The test's failure only counts the differences. It names them among hundreds of other lines."""
+    if names := sorted(set(re.findall(r"(?:python object:|New object|Object) (tensorflow[\w.]*\w)", output))):
+        console.show(f"    The API differs from its goldens in {console.short_list(names)}.")
+        console.show("    Differences that you did not make mean that another version of Python wrote the goldens.")
+        console.show(f"    To accept them all: tfbackend test {GOLDEN_TEST} -- --update_goldens True")
 
 
 def _excerpt(output: str, test: TestFile) -> str:
