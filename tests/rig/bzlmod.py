@@ -50,11 +50,12 @@ def _compile(ctx):
             use_default_shell_env = True,
         )
         objects.append(made)
-    objects = depset(objects, transitive = [each.objects for each in deps])
-    return _Linked(objects = objects, headers = headers, includes = includes)
+    all_objects = depset(objects, transitive = [each.objects for each in deps])
+    linked = _Linked(objects = all_objects, headers = headers, includes = includes)
+    return [linked, OutputGroupInfo(compilation_outputs = objects)]
 
 def _link(ctx):
-    objects, made = _compile(ctx).objects.to_list(), ctx.actions.declare_file(ctx.label.name)
+    objects, made = _compile(ctx)[0].objects.to_list(), ctx.actions.declare_file(ctx.label.name)
     ctx.actions.run(
         executable = "g++",
         arguments = ["-shared", "-o", made.path] + [each.path for each in objects],

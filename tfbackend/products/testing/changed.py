@@ -68,8 +68,8 @@ def _tests_for(root: Path, name: str, all_tests: list[str]) -> Iterator[tuple[st
 def _importers(root: Path, stem: str, all_tests: list[str]) -> list[str]:
     """The tests that import a module, with those nearest to it in name and place first."""
     package, _, module = stem.replace("/", ".").rpartition(".")
-    statements = ("-e", f"from {package} import {module}", "-e", f"import {package}.{module}")
-    listed = git(root, "grep", "--untracked", "-z", "-l", "-w", "-F", *statements, "--", "*_test.py") or ""
+    statements = ("-e", f"from {package} import (.*, *)?{module}", "-e", f"import {package}.{module}")
+    listed = git(root, "grep", "--untracked", "-z", "-l", "-w", "-E", *statements, "--", "*_test.py") or ""
 
     def distance(test: str) -> tuple[bool, int, str]:
         return module not in posixpath.basename(test), -len(posixpath.commonpath([test, stem])), test
