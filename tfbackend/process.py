@@ -131,7 +131,8 @@ def interrupt_self() -> None:
     if sys.platform == "win32":  # There a signal would end us at once.
         _thread.interrupt_main()
     else:
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        is_handled = signal.getsignal(signal.SIGTERM) is signal.default_int_handler
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM if is_handled else signal.SIGINT)
 
 
 def logged(

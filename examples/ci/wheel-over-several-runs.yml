@@ -15,9 +15,10 @@ jobs:
       TFBUILD_STATE_DIR: /mnt/tfbackend
       TFBUILD_DISK_CACHE_SIZE: 25GB
       TFBUILD_TIME_LIMIT: 5h20m
-      # The finished actions, Bazel, and what it has downloaded.
+      # The finished actions, the records of how far they came, Bazel, and what it has downloaded.
       CARRIED: |
         /mnt/tfbackend/v1/disk-cache
+        /mnt/tfbackend/v1/builds
         /mnt/tfbackend/v1/bazel
         /mnt/tfbackend/v1/downloads
     steps:

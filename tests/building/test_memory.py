@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ from rig import write
 from rig.checkout import add_step, wait_until
 from rig.hosts import LINUX, MACOS, plan_for, written
 from rig.memory import hog, sampling
+from tfbackend.bazel.actions import ActionFinder
 from tfbackend.bazel.events import Outcome
 from tfbackend.building.memory.policy import Action, decide
 from tfbackend.building.recovery import Recovery
@@ -60,8 +62,22 @@ def test_only_a_waiting_compile_that_holds_much_is_restarted_and_only_twice():
         assert decide([oldest, compiling], 1000).running == 1  # That is too little for what it has shown it needs.
         compiling.held = 700
     assert decide([oldest, compiling], 50) == (1, None)
-    assert decide([oldest, compiling], 10**6).running == 1
+    assert decide([oldest, compiling], 2000).running == 2
     assert decide([compiling], 50).running == 1
+
+
+def test_the_next_runs_too_while_all_the_older_ones_do_nothing():
+    assert decide([Action(False, 900, is_stalled=True), Action(False, 30), Action(False, 30)], 0).running == 2
+
+
+def test_an_orphan_is_not_taken_for_the_child_of_a_later_process_with_its_parents_number(monkeypatch):
+    parents = {1: 0, 50: 1, 51: 50}
+    monkeypatch.setattr(psutil, "pids", lambda: list(parents))
+    monkeypatch.setattr(psutil, "Process", lambda pid: SimpleNamespace(pid=pid, ppid=lambda: parents[pid]))
+    finder = ActionFinder()
+    for parents in ({1: 0, 50: 1, 51: 50}, {1: 0, 51: 1}, {1: 0, 50: 1, 51: 1}):  # noqa: B007
+        children = finder._children_by_parent()
+    assert children[50] == []
 
 
 def test_any_action_waits_for_memory_and_one_beyond_the_budget_runs_alone(checkout, tmp_path):

@@ -163,12 +163,25 @@ def test_an_error_in_an_edited_file_gets_no_guess(edited, blamed):
     log = """\
 ERROR: /o/external/local_xla/xla/BUILD:4:1: Compiling xla/shape.cc failed: (Exit 1): clang failed: error executing it
 In file included from external/local_xla/xla/shape.cc:3:
-external/local_xla/xla/shape.h:9:1: error: unknown type name 'uint8_t'
+external/local_xla/xla/shape.h:9:1: error: expected expression
 """
     explanation = explain_text(log, InEffect(edited=[edited]))
     assert str(explanation).startswith(f"Your change to {edited}") == blamed
-    assert bool(explanation.causes or explanation.next_step) != blamed
-    assert "unknown type name" in str(explanation)
+    assert explanation.next_step.guess != blamed
+    assert "expected expression" in str(explanation)
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ("a.cc:9:1: fatal error: error writing to /tmp/a.s: No space left on device", "disk-full"),
+        ("a.cc:9:1: internal compiler error: Segmentation fault", "compiler-crash"),
+        ("In file included from a.cc:1:\nb.h:2:10: fatal error: 'cstddef' file not found", "missing-host-tool"),
+    ],
+)
+def test_an_edit_hides_no_fault_of_the_machine(error, kind):
+    log = f"ERROR: /t/BUILD:4:1: Compiling a.cc failed: (Exit 1): gcc failed: error executing it\n{error}\n"
+    assert explain_text(log, InEffect(edited=["a.cc"])).causes[0].kind == kind
 
 
 def test_a_failed_download_names_its_address_once():

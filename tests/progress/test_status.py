@@ -12,3 +12,18 @@ def test_the_status_line_follows_bazels_own_count(timestamp):
     for now[0] in (100, 200):
         line.on_line(f"{timestamp}[{now[0] * 25:,} / 10,000] x\n")
     assert line.status() == ["building", "5,000 of 10,000 actions", "3 min 20 s"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "count"),
+    [(["[0 / 4]"], 250), (["[0 / 4]", "[40 / 138]"], 292), (["[90 / 390]"], 250), (["[0 / 4]", "[300 / 390]"], 300)],
+)
+def test_a_resumed_build_counts_on_from_what_was_kept(monkeypatch, capsys, lines, count):
+    stopped = {"done": {"count": 250, "total": 390, "unit": "actions", "share": None}}
+    monkeypatch.setattr("tfbackend.progress.status.resumed_build", lambda *_: stopped)
+    line = StatusLine()
+    line.on_session_start(None, {})
+    assert "Resuming. Done and kept: 250 of 390 actions." in capsys.readouterr().err
+    for text in lines:
+        line.on_line(text)
+    assert (line.done()["count"], line.done()["total"]) == (count, 390)

@@ -40,6 +40,13 @@ class RunningAction:
                 held += memory.rss - getattr(memory, "shared", 0)
         return held >> 20
 
+    def cpu_seconds(self) -> float:
+        used = 0.0
+        for process in self.processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                used += sum(process.cpu_times()[:4])
+        return used
+
     def restart(self) -> None:
         """End it in a way that has Bazel run it again. The signal goes to the wrapper, since Clang ignores it."""
         with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
@@ -80,7 +87,10 @@ class ActionFinder:
 
     def _children_by_parent(self) -> dict[int, list[int]]:
         alive = set(psutil.pids())
-        for pid in self._parents.keys() - alive:
+        # An orphan is looked at anew, or it would seem the child of the next process to get its parent's number.
+        for pid in [
+            pid for pid, parent in self._parents.items() if pid not in alive or (parent and parent not in alive)
+        ]:
             del self._parents[pid], self._processes[pid]
         for pid in sorted(alive - self._parents.keys()):
             with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):

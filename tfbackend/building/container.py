@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from tfbackend import about, console, process
 from tfbackend.building.job import Job, portable_bazel
+from tfbackend.building.time_limit import stopping_at_limit
 from tfbackend.errors import BackendError, OutOfTime
 from tfbackend.files import atomically, short_hash, write_if_changed
 from tfbackend.host import hardware
@@ -71,11 +72,13 @@ def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Pat
         running = (record for record in read_records(job.state, skip_newer=True) if record["state"] == "running")
         return f"in {job.settings.container}: {next(running, RecordFields()).get('progress', 'starting')}"
 
-    with (
-        machine_lock(job.state),
-        _invocation(job, arguments, folders) as invocation,
-        console.live_status(describe, only_on_terminal=True),
-    ):
+    with contextlib.ExitStack() as stack:
+        with stopping_at_limit(
+            job.settings.time_limit, job.started
+        ):  # Once it has started, the build inside sees to it.
+            stack.enter_context(machine_lock(job.state))
+            invocation = stack.enter_context(_invocation(job, arguments, folders))
+        stack.enter_context(console.live_status(describe, only_on_terminal=True))
         code = process.stream(invocation.command, console.relay, env=invocation.environment)
         if job.settings.time_limit and code == OutOfTime.exit_status:
             raise OutOfTime(console.duration(job.settings.time_limit))
@@ -116,6 +119,9 @@ def _invocation(job: Job, arguments: Sequence[str], folders: Sequence[Path]) -> 
     variables |= {"PYTHONPATH": str(runtime), f"{PREFIX}STATE_DIR": str(home)}
     variables[OUTER_PROCESS] = f"{os.getpid()}@{this_machine()}"
     overrides = _emptied_settings(job.config_settings) | {"container": "", "state_dir": str(home)}
+
+    if settings.time_limit:
+        overrides["time_limit"] = f"{max(1, round(job.started + settings.time_limit - time.monotonic()))}s"
 
     writable = [job.checkout, home, *folders, *settings.mounts("writable")]
     read_only = [runtime, *settings.mounts("read-only")]

@@ -30,7 +30,8 @@ def build_detached(job: Job, arguments: Sequence[str]) -> int:
         newest = next(read_records(job.state, skip_newer=True), None)
         return newest is not None and newest["started"] >= started and newest["checkout"] == str(job.tree.root)
 
-    command = [sys.executable, "-m", "tfbackend", *arguments]
+    start = f"import sys; sys.path[:] = {sys.path!a}; import tfbackend.__main__"  # `-m` would look in the checkout.
+    command = [sys.executable, "-c", start, *arguments]
     with output.open(encoding="utf-8", errors="replace") as printed, process.detached(command, output) as build:
         said = ""
         while build.poll() is None and not has_begun() and WAITING not in said:
@@ -44,5 +45,7 @@ def build_detached(job: Job, arguments: Sequence[str]) -> int:
     if job.settings.state_dir and "state_dir" in {key.replace("-", "_") for key in job.config_settings}:
         follow += f" -C state_dir={os.fspath(job.settings.state_dir)}"
     console.say("The build goes on in the background, even after you log out.")
+    if WAITING in said:
+        console.say("It begins when the other build ends. Until then, `tfbackend status` shows that one.")
     console.show(f"Watch it: {follow}\nStop it:  {how_to_stop(build.pid)}\nOutput:   {output}")
     return 0

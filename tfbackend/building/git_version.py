@@ -18,7 +18,7 @@ _SCRIPT = "tensorflow/tools/git/gen_git_source.py"
 
 def refresh_git_version(root: Path, output_base: Path, python: str) -> None:
     for note in output_base.glob("external/*local_config_git/gen/spec.json"):
-        with contextlib.suppress(OSError, ValueError, KeyError):
+        with contextlib.suppress(OSError, ValueError, KeyError, AttributeError):
             noted = json.loads(note.read_bytes())
             if (noted.get("branch"), noted["git"]) != _branch_and_whether_readable(root / ".git"):
                 # The rule's own spelling of the root, so that a fresh output base would get the same note.

@@ -56,7 +56,13 @@ def run(arguments: Namespace) -> int:
 def _command_to_detach(arguments: Namespace) -> list[str]:
     settings = [f"-C{key}={value}" for key, values in arguments.config.items() for value in values]
     prefix = [f"--prefix={arguments.prefix}"] if arguments.prefix else []
-    return ["build", *settings, f"--out={arguments.out}", *prefix, *arguments.words]
+    return [
+        "build",
+        *settings,
+        f"--out={arguments.out}",
+        *prefix,
+        *(["--", *arguments.words] if arguments.words else []),
+    ]
 
 
 def _report(job: Job, delivered: Delivered, *, dirty: bool) -> dict[str, Any]:

@@ -112,8 +112,12 @@ class History:
 def resumed_build(plan: Plan, record: RecordFields) -> RecordFields | None:
     """The stopped build that the one with this record goes on with, if the same was asked of both."""
     others = (each for each in read_records(plan.facts.state, skip_newer=True) if each["log"] != record["log"])
-    last = next((each for each in others if each["checkout"] == record["checkout"]), None)
-    if last is None or last["state"] != "interrupted" or not output_folders(plan):
+    is_unpacked_anew = plan.facts.tree.sdist_identity is not None
+    last = next((each for each in others if is_unpacked_anew or each["checkout"] == record["checkout"]), None)
+    if last is None or last["state"] != "interrupted":
+        return None
+    cache = plan.disk_cache
+    if not output_folders(plan) and not (cache and cache.is_dir() and disk_cache.last_trimmed(cache) < last["started"]):
         return None
 
     def request(fields: RecordFields) -> object:

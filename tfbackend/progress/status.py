@@ -30,13 +30,13 @@ class StatusLine(Listener):
         self._phase = "preparing"
         self._actions = ""
         self._done: Done | None = None
-        self._actions_before_stop = 0  # The total that the build before this one had, if it was stopped.
+        self._done_before_stop: Done | None = None
         self._notices = dict(_NOTICES)  # Each is given once.
 
     def on_session_start(self, plan: Plan, record: RecordFields) -> None:
         if (last := resumed_build(plan, record)) and "done" in last:
             self._done = last["done"]
-            self._actions_before_stop = self._done["total"] if self._done["unit"] == "actions" else 0
+            self._done_before_stop = self._done if self._done["unit"] == "actions" else None
             console.announce(f"Resuming. Done and kept: {describe_done(self._done)}.")
 
     def on_phase(self, phase: str) -> None:
@@ -52,11 +52,13 @@ class StatusLine(Listener):
             console.announce(self._notices.pop(start))
 
     def _count(self, finished: int, total: int) -> None:
-        """Bazel leaves out the actions that it knows to be finished, so a resumed build would seem to start again."""
-        uncounted = max(0, self._actions_before_stop - total)
-        done = Done(count=finished + uncounted, total=total + uncounted, unit="actions", share=None)
-        if self._done is None or not uncounted or done["count"] > self._done["count"]:
-            self._done = done
+        self._done = Done(count=finished, total=total, unit="actions", share=None)
+        if earlier := self._done_before_stop:
+            left = earlier["total"] - earlier["count"]
+            if abs(total - left) <= 2 + left // 10:  # A server that has stayed up counts only what was left.
+                self._done = {**earlier, "count": max(earlier["count"], earlier["total"] - (total - finished))}
+            elif finished < earlier["count"]:  # A new one first counts again what was finished.
+                self._done = earlier
         self._phase, self._actions = "building", describe_done(self._done)
 
     def done(self) -> Done | None:

@@ -21,13 +21,14 @@ _WORTH_FREEING = 100  # An action that was paused at its start holds less.
 class Action:
     is_restartable: bool
     held: int = 0
-    expected_peak: float = _USUAL_PEAK
+    expected_peak: int = _USUAL_PEAK
     restarts: int = 0
+    is_stalled: bool = False  # It may run but does nothing, perhaps because a paused one holds a lock.
 
     def note_restart(self) -> None:
-        """It will need more than it had. After its last restart it waits to be the oldest, which is never ended."""
+        """It will need more than it had."""
         self.restarts += 1
-        self.expected_peak = max(self.expected_peak, self.held * 1.5) if self.restarts < MOST_RESTARTS else float("inf")
+        self.expected_peak = max(self.expected_peak, self.held * 2)
         self.held = 0
 
 
@@ -38,10 +39,10 @@ class Decision(NamedTuple):
 
 def decide(oldest_first: Sequence[Action], room: int) -> Decision:
     """`room` is what the actions may still take, and is negative when they hold too much."""
-    running, spare = 0, float(room)
+    running, spare = 0, room
     for action in oldest_first:
         spare -= max(action.expected_peak - action.held, _ROOM_TO_GROW)
-        if running and spare < 0:
+        if spare < 0 and not all(older.is_stalled for older in oldest_first[:running]):
             break
         running += 1
     if room < _ROOM_TO_GROW:

@@ -19,6 +19,7 @@ from tfbackend.plan.model import MemoryWatch, Plan
 
 SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_TO_FIND_SERVER = 120
+_SECONDS_UNTIL_STALLED = 30
 _LEFT_FREE = 200  # MB, for Bazel's server to grow into and for the files that are being read.
 
 
@@ -74,6 +75,7 @@ class _Throttle:
         self._server_last_seen = time.monotonic()
         # Oldest first. A compile goes by its output, so that it keeps its place when it is restarted.
         self._known: dict[object, policy.Action] = {}
+        self._last_work: dict[object, tuple[float, float]] = {}  # Each one's CPU time, and when that last grew.
 
     def look(self) -> None:
         found: dict[object, RunningAction] = {each.restart_key or each: each for each in self._running_actions()}
@@ -89,10 +91,19 @@ class _Throttle:
 
         waiting = keys[decision.running :]
         self._pause_only([member for key in waiting for member in found[key].processes])
+        self._note_stalls({key: found[key] for key in keys[: decision.running]})
         for key in waiting:
             if self._known[key] is decision.to_restart:
                 found[key].restart()
                 self._known[key].note_restart()
+
+    def _note_stalls(self, running: dict[object, RunningAction]) -> None:
+        now, before = time.monotonic(), self._last_work
+        self._last_work = {}
+        for key, action in running.items():
+            used = action.cpu_seconds()
+            self._last_work[key] = before[key] if key in before and before[key][0] == used else (used, now)
+            self._known[key].is_stalled = now - self._last_work[key][1] > _SECONDS_UNTIL_STALLED
 
     def _running_actions(self) -> list[RunningAction]:
         """The server is looked up each time, since Bazel replaces one whose startup options have changed."""

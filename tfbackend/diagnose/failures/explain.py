@@ -18,6 +18,7 @@ _NOTHING_KNOWN = InEffect()
 # The group is what Bazel says of a failed action before it quotes the command, which fills several rows.
 _COMMAND = re.compile(r"( failed: (?:\([^)]*\): )?\S+ failed): error executing .*")
 _FAILED_DOWNLOAD = re.compile(r"Error downloading \[(?P<addresses>[^]]*)\] to .*?: (?P<reason>.*)")
+_NEVER_AN_EDITS_FAULT = {"disk-full", "out-of-memory", "compiler-crash"}
 _AT_A_LINE = re.compile(r"([\w./+~-]+\.\w+)(?::\d+|\(\d+[,\d]*\))")
 
 
@@ -115,11 +116,20 @@ class _Attempt:
             )
 
         matches = [each for each in self._matcher.matches(failure) if not (each.signature.advisory and first_error)]
-        if edited_file := _edited_file_at_fault(failure, first_error, in_effect.edited):
-            return Explanation(failure, [], None, first_error, tail="", edited_file=edited_file)
         by_kind: dict[str, Cause] = {}
         for match in [each for each in matches if each.signature.strength > WEAK] or matches:
             by_kind.setdefault(match.signature.kind, cause(match.signature, match.evidence))
+        # A known cause stands unless it is about code, and the error is in the very file that was edited.
+        evidence = failure.diagnostic if by_kind else first_error
+        edited_file = (
+            "" if by_kind.keys() & _NEVER_AN_EDITS_FAULT else _edited_file(failure, evidence, in_effect.edited)
+        )
+        if edited_file:
+            summary = f"Your change to {edited_file} does not compile."
+            own = Cause(
+                "compile", summary, failure.diagnostic, "Mend it.", [], guess=False, defect=False, transient=False
+            )
+            return Explanation(failure, [], own, first_error, tail="", edited_file=edited_file)
         fallbacks = (cause(each) for each in signatures() if not each.phrases and each.fits(failure))
         return Explanation(
             failure=failure,
@@ -130,12 +140,12 @@ class _Attempt:
         )
 
 
-def _edited_file_at_fault(failure: Failure, first_error: str, edited: Sequence[str]) -> str:
+def _edited_file(failure: Failure, evidence: str, edited: Sequence[str]) -> str:
     """A changed file at which a compiler's diagnostic points. No guess about compilers can then be better."""
     if failure.phase != "execution" or failure.owner != "tree" or not _AT_A_LINE.search(failure.diagnostic):
         return ""
     # XLA and TSL are repositories inside the checkout, so Bazel gives their files other paths.
-    named = [re.sub(r"^(\./|external/[^/]+/)", "", path) for path in _AT_A_LINE.findall(first_error)]
+    named = [re.sub(r"^(\./|external/[^/]+/)", "", path) for path in _AT_A_LINE.findall(evidence)]
     return next((name for path in named for name in edited if f"/{name}".endswith(f"/{path}")), "")
 
 
