@@ -84,7 +84,7 @@ def test_with_no_nightly_near_the_nearest_release_that_imports_is_taken(chosen, 
     prebuilt_wheel(tmp_path / "older", version="2.19.0")
     monkeypatch.setenv("PIP_FIND_LINKS", f"{shared}/index {tmp_path}/older")
     name, said = chosen()
-    assert "Passed over tensorflow-cpu==2.21.0rc0. `import tensorflow` fails" in said
+    assert "Passed over tensorflow-cpu==2.21.0rc0. `import tensorflow` would fail" in said
     assert "Chose tensorflow-cpu==2.21.0rc1: the nearest release or candidate" in said
     settings = {"prebuilt": "auto", "state_dir": str(shared)}
     assert tfbackend.prepare_metadata_for_build_editable(str(tmp_path), settings) == "tensorflow-2.21.0rc1.dist-info"

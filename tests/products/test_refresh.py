@@ -60,6 +60,9 @@ def test_a_new_export_is_noticed_even_in_a_new_module(root, imported, cli):
     assert imported() == ""
     write(root, {"tensorflow/python/ops/new_ops.py": EXPORT, "a_test.py": ""})
     assert "a `tf_export` in tensorflow/python/ops/new_ops.py" in cli("test", "a_test.py")
+    cli("build", "--editable")
+    append(root / "tensorflow/python/ops/new_ops.py", "# No change to its exports.\n")
+    assert "out of date" not in cli("test", "a_test.py")
 
 
 @pytest.mark.parametrize(
@@ -116,3 +119,21 @@ def test_two_distributions_over_one_folder_are_named(root, imported, tmp_path, m
     monkeypatch.setattr(sys, "executable", str(tmp_path / "venv/bin/python"))
     tfbackend.build_editable(str(tmp_path / "again"), {"prebuilt": str(prebuilt_wheel(tmp_path))})
     assert "Once this is installed here, tf_nightly and tensorflow_cpu both own" in capsys.readouterr().err
+
+
+def test_a_refresh_that_would_not_import_leaves_the_install_as_it_was(root, imported, cli, tmp_path):
+    files = HAND_WRITTEN | GENERATED | {"tensorflow/__init__.py": "# MACHINE GENERATED\nimport absent"}
+    append(root / MATH_OPS, "EDITED = True\n")
+    bad = make_wheel(tmp_path, files, "tensorflow_cpu", "2.21.0.post1")
+    assert "would fail" in cli("build", "--editable", f"-Cprebuilt={bad}", code=1)
+    assert imported() == ""
+    append(root / MATH_OPS, "from .gen_math_ops import needs_newer_binaries\n")
+    assert "needs_newer_binaries" in cli("build", "--editable", code=1)
+
+
+def test_a_refresh_does_not_quietly_do_without_a_variable_of_the_install(root, tmp_path, cli, monkeypatch):
+    monkeypatch.setenv("TFBUILD_PREBUILT", str(prebuilt_wheel(tmp_path)))
+    monkeypatch.setenv("TFBUILD_PYTHON", str(install(tmp_path)))
+    cli("build", "--editable")
+    monkeypatch.delenv("TFBUILD_PREBUILT")
+    assert "had `prebuilt` from the variable TFBUILD_PREBUILT" in cli("build", "--editable", code=1)

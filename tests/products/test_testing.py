@@ -98,6 +98,8 @@ def test_files_folders_and_cases(root, cli, monkeypatch):
         ("raise OSError('/x/_test_op.so: cannot open shared object file')", "it uses _test_op.so"),
         ("from tensorflow.python.ops import mistyped", "1 failed"),
         ("print('F op.cc] Why\\nFatal Python error: Aborted' + '\\n\\tframe' * 99); exit(6)", "F op.cc] Why"),
+        (CASES + "unittest.main(exit=False)", "1 of its cases failed"),
+        (CASES.replace("self.fail()", "__import__('os')._exit(0)") + "unittest.main()", "exited before its last case"),
         ("import portpicker", "it imports portpicker, which is not installed"),
         ("import time; time.sleep(600)", "stopped after"),
         pytest.param(CASES + NOISY_EXIT.format(1_500_000), "FAIL: test_wrong", id="noisy exit"),
@@ -138,6 +140,7 @@ class Mixed(unittest.TestCase):
     testShapes0 = testShapes_named = testShapes
     del testShapes
     def testShapesOfAnother(self): self.fail()
+    def testRunsAnother(self): unittest.TextTestRunner().run(Mixed("testShapesOfAnother"))
     def testOnGpu(self): self.skipTest("Needs a GPU")
     def testInBothModes(self):
         for mode in ("graph", "eager"):
@@ -156,6 +159,7 @@ unittest.main()
         (["::Mixed::testInNeitherMode"], 1, "(1 case: Not in any mode)"),
         (["::Mixed::testInBothModes"], 0, "(1 case, "),
         (["::Mixed::testShapes"], 0, "(2 cases, "),
+        (["::testRunsAnother"], 0, "(1 case, "),
         (["::testShapes0"], 0, "(1 case, "),
         (["::testShape"], 1, "it has no case testShape; the nearest is testShapes0"),
         (["", "-k", "InBoth", "-k", "*Gpu", "-k", "session"], 0, "(1 case, 1 skipped, "),
@@ -207,6 +211,7 @@ def test_with_no_path_the_branchs_own_tests_run_and_say_why(root, cli):
     append(root / OPS / "only_for_tests.py", "# Edited.\n")
     append(root / "tensorflow/core/op.h", "// Edited.\n")
     append(root / "tensorflow/python/framework/ops.py", "# Edited.\n")
+    write(root, {"env/pyvenv.cfg": "", "env/lib/other_test.py": "1/0"})
     said = cli("test")
     assert f"Chose tensorflow/python/kernel_tests/math_ops_test.py\n    it is named after {OPS}/math_ops.py" in said
     assert f"PASSED        doctests of {OPS}/math_ops.py  (1 case" in said
@@ -230,6 +235,7 @@ def test_a_proto_that_the_wheel_lacks_is_made_from_the_checkout(root, cli):
 
 def test_mistakes(root, cli):
     assert "The nearest is sum_test.py" in cli("test", f"{OPS}/sum_tset.py", code=1)
+    assert "it is no test, and has no doctests" in cli("test", f"{OPS}/math_ops.py", code=1)
     assert "outside the checkout" in cli("test", sys.executable, code=1)
     assert "has no file named *_test.py" in cli("test", "tensorflow/core", code=1)
     for seconds in ("0", "-1", "nan", "soon"):

@@ -16,7 +16,7 @@ from tfbackend.products.editable.installed import Install, find_install
 from tfbackend.products.testing.changed import tests_for_branch
 from tfbackend.products.testing.selection import Narrowing, bazel_arguments, cpp_arguments, select
 from tfbackend.products.testing.session import run_tests
-from tfbackend.tree.git import untracked_files
+from tfbackend.tree.git import changed_modules
 from tfbackend.tree.model import workspace_file_in
 
 
@@ -41,8 +41,7 @@ def run(arguments: Namespace) -> int:
     try:
         job = Job(_checkout(arguments.paths), arguments.config)
         root = job.tree.root
-        new_modules = [name for name in untracked_files(root) if name.endswith(".py") and not name.endswith("_test.py")]
-        look_for_install = functools.cache(lambda: find_install(root, job.settings, new_modules))
+        look_for_install = functools.cache(lambda: find_install(root, job.settings, changed_modules(job.tree)))
         paths = arguments.paths or _tests_of_branch(job, look_for_install())
         selection = select(paths, root)
         if selection.files and (install := look_for_install()):

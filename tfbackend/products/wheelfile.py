@@ -171,6 +171,11 @@ def check_record(wheel: Wheel) -> int:
     return len(members)
 
 
+def parse_record(text: str) -> dict[str, list[str]]:
+    """The hash and the size of each file in a RECORD. Either may be empty."""
+    return {row[0]: [*row[1:], "", ""][:2] for row in csv.reader(text.splitlines()) if row}
+
+
 def record_hash(stream: IO[bytes], algorithm: str = "sha256", copy_to: IO[bytes] | None = None) -> str:
     """A stream's hash as RECORD spells it. It is read in blocks, since one library can be a gigabyte."""
     digest = hashlib.new(algorithm)

@@ -21,15 +21,20 @@ INDEX_CURE = "Check the network, and the index's address and login in pip's conf
 _COMPLETE = ".tfbackend-complete"
 
 
-def interpreter_of(venv: Path) -> Path:
+def finished_venv(folder: Path) -> Path | None:
+    """The interpreter of a virtual environment that `ensure_venv` has made."""
+    return _interpreter_of(folder) if (folder / _COMPLETE).exists() and _interpreter_of(folder).exists() else None
+
+
+def _interpreter_of(venv: Path) -> Path:
     return venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def ensure_venv(folder: Path, python: str, settings: Settings, packages: Sequence[str | Path] = ()) -> Path:
     """The interpreter of a virtual environment with these packages, made unless it is there already."""
-    interpreter = interpreter_of(folder)
+    interpreter = _interpreter_of(folder)
     with lock(Path(f"{folder}.lock"), f"that is making {folder}"):
-        if not ((folder / _COMPLETE).exists() and interpreter.exists()):
+        if not finished_venv(folder):
             remove(folder)
             process.require(
                 [python, "-I", "-m", "venv", folder],

@@ -143,6 +143,21 @@ def branch_start(tree: Tree) -> str | None:
     return start.commit if start else None
 
 
+def changes_since(root: Path, commit: str) -> list[str]:
+    """The files that differ from a commit's, less those of an environment or a tfbackend that git does not ignore."""
+    untracked = untracked_files(root)
+    environments = (name.removesuffix("pyvenv.cfg") for name in untracked if name.endswith("/pyvenv.cfg"))
+    others = (*environments, "third_party/tfbackend/")
+    return sorted(name for name in {*(edited_files(root, commit) or ()), *untracked} if not name.startswith(others))
+
+
+def changed_modules(tree: Tree) -> list[str]:
+    """The Python files, other than tests, that the user's branch has changed or added."""
+    start = branch_start(tree)
+    changed = changes_since(tree.root, start) if start else []
+    return [name for name in changed if name.endswith(".py") and not name.endswith("_test.py")]
+
+
 def ancestor(root: Path, name: str) -> Ancestor | None:
     described = git(root, "log", "-1", "--format=%H %ct", name, "--")
     since = git(root, "rev-list", "--count", f"{name}..HEAD")

@@ -32,6 +32,7 @@ class Finder:
         built_edits: dict[str, str],
         is_prebuilt: bool,
         config: dict[str, list[str]],
+        not_kept: dict[str, str],
         name: str,
     ) -> None:
         self.checkout = checkout
@@ -44,6 +45,7 @@ class Finder:
         # For a refresh: where the binaries came from, and the -C settings that were given, less any secret.
         self.is_prebuilt = is_prebuilt
         self.config = config
+        self.not_kept = not_kept  # Where each other setting came from, unless that was pyproject.toml.
         self.name = name  # The distribution's, as in a wheel's file name.
 
     def notices(self, other_files: list[str]) -> list[str]:

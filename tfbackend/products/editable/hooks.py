@@ -28,9 +28,9 @@ from tfbackend.products.metadata import prepare_metadata, refuse_other_python
 from tfbackend.products.rivals import warn_of_rival
 from tfbackend.products.wheelfile import Renaming, Wheel, open_wheel
 from tfbackend.secrets import without_secrets
-from tfbackend.settings.model import DECLARATIONS
+from tfbackend.settings.model import DECLARATIONS, Recompiles, Source
 from tfbackend.settings.sources import canonical
-from tfbackend.tree.git import branch_start, files_unlike, head_commit
+from tfbackend.tree.git import branch_start, changed_modules, files_unlike, head_commit
 
 
 def prepare_editable_metadata(job: Job, folder: Path) -> str:
@@ -41,7 +41,7 @@ def prepare_editable_metadata(job: Job, folder: Path) -> str:
         if len(choices) == 1:
             renaming = _named_for_install(stack.enter_context(open_prebuilt(job, choices[0])), job)
         else:  # Only a trial tells which it will be.
-            renaming = stack.enter_context(_over_first_that_fits(job, choices, tries_import=True)).renaming
+            renaming = stack.enter_context(_over_first_that_fits(job, choices, None)).renaming
         wheel, changed = renaming.wheel, renaming.changed()
         for member in wheel.members():
             name = member.filename
@@ -51,7 +51,7 @@ def prepare_editable_metadata(job: Job, folder: Path) -> str:
 
 
 def make_editable(job: Job, folder: Path) -> Path:
-    with editable_contents(job, tries_import=True) as contents:
+    with editable_contents(job) as contents:
         destination = folder / contents.renaming.path_name
         if destination.resolve() == contents.renaming.wheel.path.resolve():
             raise BackendError(f"The editable wheel would replace {destination}.", "Write it to another folder.")
@@ -61,10 +61,10 @@ def make_editable(job: Job, folder: Path) -> Path:
 
 
 @contextlib.contextmanager
-def editable_contents(job: Job, *, tries_import: bool) -> Iterator[Contents]:
+def editable_contents(job: Job, earlier: trial.Earlier | None = None) -> Iterator[Contents]:
     """What an editable install of this checkout holds. The wheel that it draws on is open during the block."""
     if job.settings.prebuilt:
-        with _over_first_that_fits(job, candidates(job), tries_import=tries_import) as contents:
+        with _over_first_that_fits(job, candidates(job), earlier) as contents:
             _describe(contents)
             _warn_of_other_cpp(job, contents.renaming.wheel)
             yield contents
@@ -79,12 +79,12 @@ def editable_contents(job: Job, *, tries_import: bool) -> Iterator[Contents]:
 
 
 @contextlib.contextmanager
-def _over_first_that_fits(job: Job, choices: list[Choice], *, tries_import: bool) -> Iterator[Contents]:
+def _over_first_that_fits(job: Job, choices: list[Choice], earlier: trial.Earlier | None) -> Iterator[Contents]:
     for choice in choices:
         with contextlib.ExitStack() as stack:
             try:
                 wheel = stack.enter_context(open_prebuilt(job, choice))
-                contents = _over_prebuilt(wheel, job, tries_import=tries_import or len(choices) > 1)
+                contents = _over_prebuilt(wheel, job, earlier)
             except Unfit as unfit:
                 if choice is choices[-1]:
                     raise
@@ -96,7 +96,7 @@ def _over_first_that_fits(job: Job, choices: list[Choice], *, tries_import: bool
             return
 
 
-def _over_prebuilt(wheel: Wheel, job: Job, *, tries_import: bool) -> Contents:
+def _over_prebuilt(wheel: Wheel, job: Job, earlier: trial.Earlier | None) -> Contents:
     root = job.tree.root
     origin = _origin(job, base_commit(root, wheel.version), {})
     changed = files_unlike(root, origin.base) if origin.base else set()
@@ -106,8 +106,8 @@ def _over_prebuilt(wheel: Wheel, job: Job, *, tries_import: bool) -> Contents:
     contents = contents_of(_named_for_install(wheel, job), overlay, regenerated, origin)
     new_modules = [name for name in changed if name.endswith(".py") and name.partition("/")[0] in overlay.packages]
     is_unchanged = not (overlay.edited or overlay.deleted or new_modules or regenerated)
-    if tries_import and not is_unchanged and not is_skipped(IMPORT, job.settings):
-        trial.check_imports(contents, job.settings, job.state)
+    if not is_unchanged and not is_skipped(IMPORT, job.settings):
+        trial.check_imports(contents, job.settings, job.state, earlier)
     return contents
 
 
@@ -116,17 +116,34 @@ def _origin(job: Job, base: str | None, built_edits: dict[str, str]) -> Origin:
         canonical(key): list(map(str, value if isinstance(value, (list, tuple)) else [value]))
         for key, value in job.config_settings.items()
     }
-    if job.settings.prebuilt:  # A variable may have given it, and without it a refresh would compile.
-        given["prebuilt"] = [job.settings.prebuilt]
     config = {name: values for name, values in given.items() if not _may_be_secret(name, " ".join(values))}
+    # A refresh must not quietly do without these, which would compile for hours or install other binaries.
+    not_kept = {
+        name: str(origin)
+        for name, origin in job.settings.origins.items()
+        if name not in config
+        and origin.source not in (Source.TABLE, Source.OVERRIDE)
+        and (name == "prebuilt" or DECLARATIONS[name].recompiles is not Recompiles.NOTHING)
+    }
     commit, branch = freshness.position(str(job.tree.root))
-    return Origin(time.time(), commit, branch, base, built_edits, bool(job.settings.prebuilt), config)
+    return Origin(
+        time=time.time(),
+        commit=commit,
+        branch=branch,
+        changed_modules=changed_modules(job.tree),
+        base=base,
+        built_edits=built_edits,
+        is_prebuilt=bool(job.settings.prebuilt),
+        config=config,
+        not_kept=not_kept,
+    )
 
 
 def _may_be_secret(setting: str, value: str) -> bool:
-    if setting == "prebuilt":  # Only as a URL, which may be signed.
+    if setting == "prebuilt":  # A URL may be signed.
         return "://" in value
-    return DECLARATIONS[setting].secret or without_secrets(value) != value
+    has_login = DECLARATIONS[setting].secret and "@" in value
+    return has_login or setting == "remote_headers" or without_secrets(value) != value
 
 
 def _named_for_install(wheel: Wheel, job: Job) -> Renaming:

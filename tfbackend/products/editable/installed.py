@@ -28,6 +28,7 @@ answer = [
         built_edits=getattr(each, "built_edits", dict()),
         is_prebuilt=getattr(each, "is_prebuilt", None),
         config=getattr(each, "config", dict()),
+        not_kept=getattr(each, "not_kept", dict()),
         notices=each.notices(NEW_FILES) if hasattr(each, "notices") else [],
     )
     for each in sys.meta_path
@@ -46,6 +47,7 @@ class Install:
     built_edits: dict[str, str]
     is_prebuilt: bool | None = None  # None if an earlier release made it.
     config: dict[str, list[str]] = field(default_factory=dict)
+    not_kept: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
     def changed_files(self, tree: Tree, skipped: list[Path]) -> list[str]:

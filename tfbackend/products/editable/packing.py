@@ -30,10 +30,12 @@ class Origin(NamedTuple):
     time: float
     commit: str | None
     branch: str | None
+    changed_modules: list[str]  # By the branch. Some are new, and so not among the wheel's files.
     base: str | None
     built_edits: dict[str, str]
     is_prebuilt: bool
     config: dict[str, list[str]]
+    not_kept: dict[str, str]
 
 
 class Contents(NamedTuple):
@@ -76,9 +78,10 @@ def contents_of(
         built_edits=origin.built_edits,
         is_prebuilt=origin.is_prebuilt,
         config=origin.config,
+        not_kept=origin.not_kept,
         name=name,
     )
-    exports = {name: exports_in(str(overlay.checkout / name)) for name in overlay.live}
+    exports = {name: exports_in(str(overlay.checkout / name)) for name in (*overlay.live, *origin.changed_modules)}
     snapshot = Snapshot(
         origin.time - _COARSEST_FILE_TIMES, origin.commit, origin.branch, exports, [*origin.built_edits]
     )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import csv
 import io
+import shlex
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,14 +16,21 @@ from packaging.tags import parse_tag, sys_tags
 
 from tfbackend import console
 from tfbackend.building.job import Job
-from tfbackend.diagnose.preflight import IMPORT, is_skipped
-from tfbackend.errors import BackendError
-from tfbackend.files import atomically, check_writable, read_text, remove_ours, stays_inside, write_if_changed
+from tfbackend.errors import BackendError, raise_all
+from tfbackend.files import (
+    atomically,
+    check_writable,
+    is_partial,
+    read_text,
+    remove_ours,
+    stays_inside,
+    write_if_changed,
+)
 from tfbackend.products.editable import trial
 from tfbackend.products.editable.hooks import editable_contents
 from tfbackend.products.editable.installed import Install, find_install
 from tfbackend.products.editable.packing import Contents
-from tfbackend.products.wheelfile import record_hash
+from tfbackend.products.wheelfile import parse_record, record_hash
 from tfbackend.settings.sources import canonical
 from tfbackend.state.locks import lock
 
@@ -43,27 +51,33 @@ def refresh(job: Job) -> None:
     with lock(Path(install.finder).parent, "that is refreshing this install"):
         dist_info = _dist_info_of(Path(install.finder))
         _check_python(dist_info, install)
-        with editable_contents(job, tries_import=False) as contents:
+        installed = parse_record(read_text(dist_info / "RECORD"))
+        files = {digest: site / name for name, (digest, _) in installed.items() if digest}
+        with editable_contents(job, trial.Earlier(install.python, files)) as contents:
             if contents.finder_file != Path(install.finder).name:
                 raise BackendError("The install would now have another name.", f"Uninstall it. {_INSTALL}")
-            written = _update(site, dist_info, contents)
+            written = _update(site, dist_info, installed, contents)
             unmet = trial.unmet_requirements(contents.renaming.wheel, install.python)
     console.say(f"Refreshed the install in {site}: {console.plural(written, 'file')} written.")
     if unmet:
-        console.warn(f"It now needs other packages. Run: pip install {' '.join(repr(str(each)) for each in unmet)}")
-    elif (
-        job.settings.prebuilt and dist_info.name != contents.renaming.dist_info and not is_skipped(IMPORT, job.settings)
-    ):
-        trial.check_installed(install.python, contents)
+        console.warn(f"It now needs other packages. Run: pip install {shlex.join(map(str, unmet))}")
 
 
 def _as_installed(job: Job, install: Install) -> Job:
     """The job with the -C settings of the install, below any that are given now."""
     given = {canonical(key): value for key, value in job.config_settings.items()}
     job = Job(job.checkout, {**install.config, **given}, for_frontend=True)
-    if install.is_prebuilt and not job.settings.prebuilt and "prebuilt" not in given:
+    raise_all(
+        BackendError(
+            f"This install had `{name}` from {origin}, which is not set now.", f"Give it again, or `-C {name}=`."
+        )
+        for name, origin in install.not_kept.items()
+        if name not in job.settings.origins and name not in given
+    )
+    if install.is_prebuilt != bool(job.settings.prebuilt) and "prebuilt" not in given:
         raise BackendError(
-            "This install's `prebuilt` was a URL, which may be secret and was not kept.", "Give it again with -C."
+            f"This install was made {'with' if install.is_prebuilt else 'without'} `prebuilt`, and that has changed.",
+            "To go on all the same, give it with -C, as `-C prebuilt=auto` or as `-C prebuilt=` for a build.",
         )
     return job
 
@@ -86,10 +100,10 @@ def _check_python(dist_info: Path, install: Install) -> None:
         )
 
 
-def _update(site: Path, old_dist_info: Path, contents: Contents) -> int:
+def _update(site: Path, old_dist_info: Path, old_record: _Record, contents: Contents) -> int:
     """Make the installed files those of `contents`, and return how many were written."""
     wheel, dist_info = contents.renaming.wheel, site / contents.renaming.dist_info
-    in_wheel = _parsed(wheel.text("RECORD"))
+    in_wheel = parse_record(wheel.text("RECORD"))
     copied = contents.copied()
     if any(name.partition("/")[0].endswith(".data") for name in copied):
         raise BackendError("This wheel has scripts or data, which only an installer can place.", _INSTALL)
@@ -97,8 +111,7 @@ def _update(site: Path, old_dist_info: Path, contents: Contents) -> int:
     wanted |= {name: [record_hash(io.BytesIO(data)), str(len(data))] for name, data in contents.added.items()}
 
     installed = {
-        name.replace(f"{old_dist_info.name}/", f"{dist_info.name}/", 1): fields
-        for name, fields in _parsed(read_text(old_dist_info / "RECORD")).items()
+        name.replace(f"{old_dist_info.name}/", f"{dist_info.name}/", 1): fields for name, fields in old_record.items()
     }
     others = {name: installed[name] for name in installed if _is_the_installers(name, dist_info.name, wanted)}
     gone = installed.keys() - wanted.keys() - others.keys()
@@ -112,6 +125,12 @@ def _update(site: Path, old_dist_info: Path, contents: Contents) -> int:
 
     old_dist_info.rename(dist_info)
     _write_record(dist_info, installed | {name: ["", ""] for name in differing})  # In case we are killed meanwhile.
+    # Python dates bytecode to the second, and so might not notice that its source has been replaced.
+    bytecode = _bytecode_of(site, [*gone, *differing])
+    left_by_a_kill = [
+        path for name in differing for path in (site / name).parent.glob(f".{Path(name).name}.*") if is_partial(path)
+    ]
+    remove_ours(site, [*(site / name for name in gone), *bytecode, *left_by_a_kill])
     for name in differing:
         with atomically(site / name) as scratch:  # Never in place: uv links its files to those of its cache.
             if name in contents.added:
@@ -120,8 +139,6 @@ def _update(site: Path, old_dist_info: Path, contents: Contents) -> int:
                 with wheel.archive.open(copied[name]) as source, scratch.open("wb") as target:
                     shutil.copyfileobj(source, target)
                 scratch.chmod(0o755 if copied[name].external_attr >> 16 & 0o100 else 0o644)
-    # Python dates bytecode to the second, and so might not notice that its source has been replaced.
-    remove_ours(site, [*(site / name for name in gone), *_bytecode_of(site, [*gone, *differing])])
     _write_record(dist_info, others | wanted)
     return len(differing)
 
@@ -137,10 +154,6 @@ def _is_the_installers(name: str, dist_info: str, wanted: _Record) -> bool:
 def _bytecode_of(site: Path, names: Iterable[str]) -> list[Path]:
     sources = (site / name for name in names if name.endswith(".py"))
     return [path for source in sources for path in source.with_name("__pycache__").glob(f"{source.stem}.*.pyc")]
-
-
-def _parsed(record: str) -> _Record:
-    return {row[0]: [*row[1:], "", ""][:2] for row in csv.reader(record.splitlines()) if row}
 
 
 def _write_record(dist_info: Path, record: _Record) -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -18,7 +20,7 @@ from tfbackend.host.python import running_python
 from tfbackend.products.editable.finder import QUIET
 from tfbackend.products.editable.packing import FINDER_PREFIX, Contents
 from tfbackend.products.editable.prebuilt import Unfit
-from tfbackend.products.wheelfile import Wheel
+from tfbackend.products.wheelfile import Wheel, parse_record
 from tfbackend.settings.model import Settings
 from tfbackend.state.layout import State
 from tfbackend.state.venvs import ensure_venv
@@ -28,44 +30,45 @@ _LIST_PACKAGES = """
 import importlib.metadata
 answer = {str(each.metadata["Name"]): each.version for each in importlib.metadata.distributions()}
 """
-_IMPORT = """
-import importlib, sys
-for package in sys.argv[1:]:
+_IMPORT = f"""
+import importlib, runpy, sys
+sys.meta_path[:] = [each for each in sys.meta_path if not type(each).__module__.startswith("{FINDER_PREFIX}")]
+finder = runpy.run_path(sys.argv[1])
+for package in sys.argv[2:]:
     importlib.import_module(package)
 """
-_IMPORT_FROM = f"""
-import runpy, sys
-sys.meta_path[:] = [each for each in sys.meta_path if not type(each).__module__.startswith("{FINDER_PREFIX}")]
-finder = runpy.run_path(sys.argv.pop(1))
-{_IMPORT}"""
 
 
-def check_imports(contents: Contents, settings: Settings, state: State) -> None:
+class Earlier(NamedTuple):
+    """An install that is being refreshed, whose Python and files spare the trial most of its work."""
+
+    python: str
+    files: Mapping[str, Path]  # By their hashes, as RECORD has them.
+
+
+def check_imports(contents: Contents, settings: Settings, state: State, earlier: Earlier | None) -> None:
     """Import the packages in a child process, from a temporary install."""
-    wheel = contents.renaming.wheel
-    python = _python_with(wheel, settings, state)
-    with tempfile.TemporaryDirectory(prefix="tfbackend-") as site:
-        wheel.archive.extractall(
-            site, [each for each in contents.copied().values() if "/include/" not in each.filename]
-        )
+    wheel, overlay = contents.renaming.wheel, contents.overlay
+    python = _python_with(wheel, earlier.python if earlier else sys.executable, settings, state)
+    hashes = parse_record(wheel.text("RECORD"))
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
+        site = Path(scratch)
+        for name, member in contents.copied().items():
+            if "/include/" in name:
+                continue
+            same = earlier.files.get(hashes.get(member.filename, [""])[0]) if earlier else None
+            if same and same.exists():
+                (site / name).parent.mkdir(parents=True, exist_ok=True)
+                (site / name).symlink_to(same)
+            else:
+                wheel.archive.extract(member, site)
         for name, content in contents.added.items():
-            write_if_changed(Path(site, name), content)
-        _check([str(python), "-c", _IMPORT_FROM, str(Path(site, contents.finder_file))], contents)
-
-
-def check_installed(python: str, contents: Contents) -> None:
-    _check([python, "-c", _IMPORT], contents)
-
-
-def _check(command: list[str], contents: Contents) -> None:
-    overlay = contents.overlay
-    with tempfile.TemporaryDirectory(prefix="tfbackend-") as elsewhere:
-        result = process.capture(
-            [*command, *overlay.packages], cwd=Path(elsewhere), env=_environment(), timeout=_TIMEOUT_SECONDS
-        )
+            write_if_changed(site / name, content)
+        command = [str(python), "-c", _IMPORT, str(site / contents.finder_file), *overlay.packages]
+        result = process.capture(command, cwd=site, env=_environment(), timeout=_TIMEOUT_SECONDS)
     if not result.ok:
         raise Unfit(
-            f"`import {overlay.packages[0]}` fails with this checkout over {contents.renaming.wheel.path.name}, "
+            f"`import {overlay.packages[0]}` would fail with this checkout over {wheel.path.name}, "
             f"from which {len(overlay.edited):,} of its Python files differ:\n{result.tail}",
             "If that is a mistake in a file of yours, fix it. Otherwise the wheel is from too different a commit: "
             'set prebuilt = "auto" or name a nearer one, or build without it. '
@@ -92,10 +95,10 @@ def unmet_requirements(wheel: Wheel, python: str) -> list[Requirement]:
     return [each for each in _requirements(wheel) if not is_met(each)]
 
 
-def _python_with(wheel: Wheel, settings: Settings, state: State) -> Path:
+def _python_with(wheel: Wheel, installers: str, settings: Settings, state: State) -> Path:
     """The installer's interpreter, if an earlier install left it the requirements, or else one of our own."""
-    if not unmet_requirements(wheel, sys.executable):
-        return Path(sys.executable)
+    if not unmet_requirements(wheel, installers):
+        return Path(installers)
     python, packages = running_python(), sorted(map(str, _requirements(wheel)))
     folder = state.pythons / f"{python.abi}-{short_hash(python.executable, *packages)}"
     if not folder.exists():

@@ -61,6 +61,7 @@ class _Report:
     def __init__(self, path: str) -> None:
         self._path = path
         self._process = os.getpid()
+        self._running: list[unittest.TestResult] = []  # The result of each case that has begun, outermost first.
 
     def add(self, outcome: str, name: str, detail: str = "") -> None:
         if os.getpid() == self._process and not name.endswith(f".{_NOT_A_TEST}"):
@@ -69,6 +70,18 @@ class _Report:
 
     def listen(self) -> None:
         """Hear of each outcome from the class that every runner's result extends."""
+        start, stop = unittest.TestResult.startTest, unittest.TestResult.stopTest
+
+        def start_test(result: unittest.TestResult, test: unittest.TestCase) -> None:
+            self._running.append(result)
+            start(result, test)
+
+        def stop_test(result: unittest.TestResult, test: unittest.TestCase) -> None:
+            stop(result, test)
+            del self._running[-1:]
+
+        for name, replacement in (("startTest", start_test), ("stopTest", stop_test)):
+            setattr(unittest.TestResult, name, replacement)
         outcomes = dict.fromkeys(("addSuccess", "addExpectedFailure"), "passed")
         outcomes |= dict.fromkeys(("addFailure", "addError", "addUnexpectedSuccess"), "failed")
         for method, outcome in {**outcomes, "addSkip": "skipped", "addSubTest": ""}.items():
@@ -76,6 +89,8 @@ class _Report:
 
     def _reporting(self, method: Any, outcome: str) -> Any:
         def report_and_call(result: unittest.TestResult, test: Any, *details: Any) -> Any:
+            if self._running and result is not self._running[0]:  # A case runs another, which may be meant to fail.
+                return method(result, test, *details)
             name = _name_of(getattr(test, "test_case", test))  # A subtest counts for its case.
             if outcome:
                 self.add(outcome, name, str(details[0]) if outcome == "skipped" else "")
@@ -112,20 +127,20 @@ def _choose_cases(names: list[str], patterns: list[str], module: str | None, sou
         return named and matching and (not module or f"{case}.".startswith(f"{module}."))
 
     def run_chosen(program: Any) -> None:
-        cases = list(_cases_in(program.test))
-        all_names = [_name_of(case) for case in cases]
-        for name in names:
-            if not any(is_named(each, name) for each in all_names):
-                report.add("unknown", name, " ".join(each for each in all_names if not each.endswith(_NOT_A_TEST)))
-        program.test = unittest.TestSuite(case for case, name in zip(cases, all_names) if is_chosen(name))
-        report.add("chosen", "", str(program.test.countTestCases()))
-        run_tests(program)
+        if names or patterns or module:
+            cases = list(_cases_in(program.test))
+            all_names = [_name_of(case) for case in cases]
+            for name in names:
+                if not any(is_named(each, name) for each in all_names):
+                    report.add("unknown", name, " ".join(each for each in all_names if not each.endswith(_NOT_A_TEST)))
+            program.test = unittest.TestSuite(case for case, name in zip(cases, all_names) if is_chosen(name))
+        report.add("began", "")
+        try:
+            run_tests(program)
+        finally:
+            report.add("ended", "")
 
-    def run_all(program: Any) -> None:
-        report.add("chosen", "", str(program.test.countTestCases()))
-        run_tests(program)
-
-    unittest.TestProgram.runTests = run_chosen if names or patterns or module else run_all  # type: ignore[method-assign,assignment]
+    unittest.TestProgram.runTests = run_chosen  # type: ignore[method-assign,assignment]
 
 
 def _cases_in(suite: Any) -> Iterator[unittest.TestCase]:
@@ -147,7 +162,7 @@ class _ProtoImporter:
         self._python = python_with_protoc
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if not name.endswith("_pb2") or not os.path.exists(self._python):
+        if not name.endswith("_pb2") or not self._python:
             return None
         for package, (folder, start) in _PROTO_ROOTS.items():
             proto = start + name.removeprefix(package).removesuffix("_pb2").replace(".", "/") + ".proto"

@@ -37,7 +37,7 @@ class Shard(NamedTuple):
 class Outcome(NamedTuple):
     """A line of the harness's report."""
 
-    kind: str  # passed, failed or skipped for a case. `unknown` is for a name that no case has, `chosen` for a count.
+    kind: str  # passed, failed or skipped for a case, unknown for a name that none has, began or ended for the run.
     case: str
     detail: str
 
@@ -58,7 +58,7 @@ class TestRunner(NamedTuple):
     logs: Path
     timeout: float
     narrowing: Narrowing
-    python_with_protoc: Path  # It may not exist yet.
+    python_with_protoc: Path | None  # None until it has been installed.
     cancelled: threading.Event
 
     def run(self, test: TestFile, shard: Shard) -> Run:
@@ -102,7 +102,7 @@ class TestRunner(NamedTuple):
             "patterns": self.narrowing.patterns,
             "doctests_of": test.doctests_of,
         }
-        protos = [str(self.root), str(self.python_with_protoc)]
+        protos = [str(self.root), str(self.python_with_protoc or "")]
         return {harness.REQUEST: json.dumps(request), harness.PROTOS: json.dumps(protos), QUIET: "1"}
 
     def _lay_out_runfiles(self, runfiles: Path) -> Path:

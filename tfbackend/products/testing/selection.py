@@ -154,9 +154,18 @@ def bazel_arguments(selection: Selection, narrowing: Narrowing) -> list[list[str
 def cpp_arguments(labels: Sequence[str], cases: Sequence[str], narrowing: Narrowing) -> list[str]:
     """Bazel's arguments for the tests of one C++ file. A name stands for a suite or a case, with any parameters."""
     named = [f"{start}{case}{end}" for case in cases for start in ("", "*/", "*.") for end in ("", ".*", "/*")]
-    return _arguments(
-        labels, [*_UNFILTERED, *narrowing.bazel_flags, *([f"--test_filter={':'.join(named)}"] if named else [])]
-    )
+    if named and narrowing.patterns:
+        raise BackendError("A C++ test takes either -k or the name of a case.", "Leave one out.")
+    flags = [*_UNFILTERED, *narrowing.bazel_flags]
+    if named:
+        flags.append(f"--test_filter={':'.join(named)}")
+    if named or narrowing.patterns:  # Bazel calls a test passed in which nothing matched, so show what did.
+        flags += [
+            "--test_summary=testcase",
+            "--test_sharding_strategy=disabled",
+            "--test_env=GTEST_FAIL_IF_NO_TEST_SELECTED=1",
+        ]
+    return _arguments(labels, flags)
 
 
 def command_for(test: TestFile) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from tfbackend import console
 from tfbackend.building.job import Job
 from tfbackend.errors import BackendError
-from tfbackend.files import PRIVATE_FOLDER, read_text, remove, short_hash
+from tfbackend.files import PRIVATE_FOLDER, read_text, short_hash
 from tfbackend.host.hardware import usable_cores, usable_memory
 from tfbackend.host.python import running_python
 from tfbackend.plan.resources import job_count
@@ -27,12 +27,13 @@ from tfbackend.products.testing.running import Run, Shard, TestRunner
 from tfbackend.products.testing.selection import Narrowing, TestFile, command_for
 from tfbackend.products.testing.verdicts import Result, Verdict, failed_cases, judge
 from tfbackend.settings.model import Settings
-from tfbackend.state.venvs import ensure_venv, interpreter_of
+from tfbackend.state.venvs import ensure_venv, finished_venv
 from tfbackend.versions import numbers
 
 _LINES_SHOWN = 30
 _LINES_AROUND_A_CRASH = 10
 _OWN_FRAMES_SHOWN = 4
+_PROTOC = "protoc"  # The name of its environment.
 _REASONS_SHOWN = 5
 _COLOURS = {Verdict.PASSED: console.GREEN, Verdict.FAILED: console.RED, Verdict.SKIPPED: console.YELLOW}
 
@@ -48,7 +49,7 @@ def run_tests(job: Job, install: Install, tests: Sequence[TestFile], narrowing: 
         )
     job.state.create()
     job.state.test_logs.mkdir(PRIVATE_FOLDER, exist_ok=True)
-    logs, protoc = job.state.test_logs / short_hash(root), interpreter_of(job.state.pythons / "protoc")
+    logs, protoc = job.state.test_logs / short_hash(root), finished_venv(job.state.pythons / _PROTOC)
     runner = TestRunner(install.python, root, logs, timeout, narrowing, protoc, threading.Event())
     results = []
     try:
@@ -94,23 +95,26 @@ def _print_verdict(result: Result) -> None:
 
 def _results(job: Job, runner: TestRunner, tests: Sequence[TestFile]) -> Generator[Result, None, None]:
     """Each file's result, as soon as it is known. The first that needs a proto compiled has protoc installed."""
-    had_protoc, again = runner.python_with_protoc.exists(), []
+    again = []
     with contextlib.closing(_run_all(runner, tests, _parallel_files(job))) as arriving:
         for result in arriving:
-            if result.missing.endswith("_pb2") and not had_protoc:
+            if result.missing.endswith("_pb2") and runner.python_with_protoc is None:
                 again.append(result)
             else:
                 yield result
     if again:
         console.say(f"Installing protoc in the state folder, once, to make {again[0].missing}.")
         try:
-            ensure_venv(runner.python_with_protoc.parents[1], sys.executable, job.settings, ["grpcio-tools"])
+            protoc = ensure_venv(job.state.pythons / _PROTOC, sys.executable, job.settings, ["grpcio-tools"])
         except BackendError as error:
             console.warn(error.problem)
-            remove(runner.python_with_protoc.parents[1])
             yield from again
         else:
-            yield from _results(job, runner._replace(cancelled=threading.Event()), [each.test for each in again])
+            yield from _results(
+                job,
+                runner._replace(python_with_protoc=protoc, cancelled=threading.Event()),
+                [each.test for each in again],
+            )
 
 
 def _run_all(runner: TestRunner, tests: Sequence[TestFile], jobs: int) -> Generator[Result, None, None]:

@@ -65,9 +65,11 @@ def judge(test: TestFile, runs: Sequence[Run], root: Path) -> Result:
 
 
 def _has_failed(run: Run) -> bool:
-    """unittest has an exit status of its own for a run in which nothing ran, as in a shard of skipped cases."""
-    ran_none = bool(run.outcomes) and not any(outcome.kind in ("passed", "failed") for outcome in run.outcomes)
-    return run.code != 0 and not (ran_none and run.code == _NO_TEST_RAN)
+    kinds = {outcome.kind for outcome in run.outcomes}
+    if "failed" in kinds or ("began" in kinds and "ended" not in kinds):  # Whatever its exit status says.
+        return True
+    # unittest has an exit status of its own for a run in which nothing ran, as in a shard of skipped cases.
+    return run.code != 0 and not (run.code == _NO_TEST_RAN and "ended" in kinds and "passed" not in kinds)
 
 
 def _unknown_case(outcome: Outcome) -> str:
@@ -91,7 +93,10 @@ def _judge_success(test: TestFile, outcomes: Sequence[Outcome], seconds: float, 
         return Result(test, Verdict.SKIPPED, f"{plural(len(reasons), 'case')}: {short_list(list(skipped))}")
     if outcomes:
         return Result(test, Verdict.SKIPPED, "it has no case to run, or none that -k matches")
-    if not test.cases and not re.search(rb"^[ \t]+def test", (root / test.name).read_bytes(), re.MULTILINE):
+    source = (root / test.name).read_bytes()
+    if not test.name.endswith("_test.py") and test.rule is None and b"__main__" not in source:
+        return Result(test, Verdict.SKIPPED, "it is no test, and has no doctests that TensorFlow runs")
+    if not test.cases and not re.search(rb"^[ \t]+def test", source, re.MULTILINE):
         return Result(test, Verdict.PASSED, duration)  # A plain script, whose exit status is its verdict.
     if test.rule is None and not test.was_named:
         return Result(test, Verdict.LEFT_OUT, "it runs no test, and no rule has it as one")
@@ -109,6 +114,8 @@ def _failure_detail(output: str, failures: int, code: int) -> str:
         return f"it imports {packages[-1]}, which is not installed"
     if failures:
         return f"{failures:,} of its cases failed"
+    if code == 0:
+        return "it exited before its last case had ended"
     return f"exit code {code}" if code > 0 else f"killed by signal {-code}"
 
 
