@@ -44,4 +44,5 @@ run(python, "-m", "mypy")
 run(python, "-m", "mypy", "--platform=win32")  # Finds POSIX-only calls on the Windows path.
 every_marker = ("-m", "")  # Bare pytest runs only the quick tests.
 # Three keep two cores busy, since each often waits for a server, a download or the disk.
-run(python, "-m", "pytest", "--numprocesses=3", "--dist=loadfile", *every_marker, *sys.argv[1:])
+in_parallel = ("--numprocesses=3", "--dist=loadfile", "--no-loadscope-reorder")
+run(python, "-m", "pytest", *in_parallel, *every_marker, *sys.argv[1:])

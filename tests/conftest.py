@@ -13,12 +13,29 @@ from tfbackend.settings.configure import ALL_VARIABLES
 # A shell has its background jobs ignore Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+LONGEST_FILES = {
+    f"test_{name}"
+    for name in (
+        "container",
+        "official_wheel",
+        "compatibility",
+        "prefetch",
+        "hooks",
+        "staleness",
+        "random_use",
+        "wheel",
+    )
+}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"on_bazel", "fresh"} & set(item.fixturenames):
             item.add_marker("real")
+    # The longest files go first and the quick ones last, so that no process works on alone at the end.
+    with_real_tests = {item.path for item in items if item.get_closest_marker("real")}
+    items.sort(key=lambda item: (item.path.stem not in LONGEST_FILES, item.path not in with_real_tests))
 
 
 @pytest.fixture(autouse=True)
