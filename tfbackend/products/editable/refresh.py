@@ -96,7 +96,7 @@ def _check_python(dist_info: Path, install: Install) -> None:
     if tags.isdisjoint(sys_tags()):
         raise BackendError(
             f"The install is in {install.python}, which is another version of Python than runs tfbackend.",
-            "Install tfbackend in that environment, and run it from there.",
+            "Run `pip install PATH` there, with the path of your clone of tfbackend, and use that copy.",
         )
 
 
