@@ -73,3 +73,14 @@ def test_system_libs_are_refused_where_bzlmod_would_ignore_them(tree):
     files = {"MODULE.bazel": "syslibs_configure()", "third_party/repo.bzl": "_use_system_lib(ctx, ctx.attr.name)"}
     assert "ignores `system_libs`" in found("defects", plan_for(tree("master", FULL_SIZE | files), system_libs="zlib"))
     assert not found("defects", plan_for(tree("2.21", FULL_SIZE | files), system_libs="zlib"))
+
+
+def test_the_systems_hwloc_is_refused_where_the_tree_would_call_it_and_not_link_it(tree):
+    files = {
+        "third_party/xla/xla/tsl/BUILD": 'alias(\n    name = "with_numa_support",\n    actual = "//os:linux",\n)\n',
+        "third_party/xla/third_party/hwloc/BUILD.system": '"//conditions:default": [],\n',
+    }
+    root = tree(extra=FULL_SIZE | files)
+    assert "links the system's only under a define" in found("defects", plan_for(root, system_libs="hwloc"))
+    assert not found("defects", plan_for(root, system_libs="hwloc", bazel_flags="--define=with_numa_support=true"))
+    assert not found("defects", plan_for(root))
