@@ -33,4 +33,7 @@ def check_cpu(context: CheckContext) -> Iterator[Finding]:
         yield ok(f"For CPUs that can run {' '.join(plan.cpu_flags)}.")
     else:
         unused = f" `opt` would use this one's {has}." if has else ""
-        yield ok(f"For any {plan.facts.host.architecture} CPU.{unused}")
+        architecture = plan.facts.host.architecture
+        # TensorFlow's own rules ask for SSE3, and TensorFlow Lite's for SSE4.2.
+        least = " that has SSE4.2" if architecture == "x86_64" and plan.facts.tree.features.full_size else ""
+        yield ok(f"For any {architecture} CPU{least}.{unused}")
