@@ -11,7 +11,7 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -257,15 +257,19 @@ class WheelWriter:
                 self.copy(wheel, member, renaming.member(name))
 
     def add_record(self, name: str) -> None:
-        table = io.StringIO()
-        csv.writer(table, lineterminator="\n").writerows([*self._record, (name, "", "")])
-        self.add(name, table.getvalue().encode())
+        self.add(name, record_text([*self._record, (name, "", "")]).encode())
 
     def _write(self, entry: zipfile.ZipInfo, source: IO[bytes], size: int) -> None:
         entry.compress_type = self._archive.compression
         entry.file_size = size  # zipfile must know beforehand whether it needs ZIP64.
         with self._archive.open(entry, "w") as target:
             self._record.append((entry.filename, record_hash(source, copy_to=target), size))
+
+
+def record_text(rows: Iterable[Sequence[object]]) -> str:
+    table = io.StringIO()
+    csv.writer(table, lineterminator="\n").writerows(rows)
+    return table.getvalue()
 
 
 def _new_entry(name: str, mode: int) -> zipfile.ZipInfo:

@@ -5,7 +5,6 @@ An installer would pack and unpack every file. The install's RECORD stays true, 
 
 from __future__ import annotations
 
-import csv
 import io
 import shlex
 import shutil
@@ -30,7 +29,7 @@ from tfbackend.products.editable import trial
 from tfbackend.products.editable.hooks import editable_contents
 from tfbackend.products.editable.installed import Install, find_install
 from tfbackend.products.editable.packing import Contents
-from tfbackend.products.wheelfile import parse_record, record_hash
+from tfbackend.products.wheelfile import parse_record, record_hash, record_text
 from tfbackend.settings.sources import canonical
 from tfbackend.state.locks import lock
 
@@ -157,6 +156,4 @@ def _bytecode_of(site: Path, names: Iterable[str]) -> list[Path]:
 
 
 def _write_record(dist_info: Path, record: _Record) -> None:
-    table = io.StringIO()
-    csv.writer(table, lineterminator="\n").writerows([name, *fields] for name, fields in record.items())
-    write_if_changed(dist_info / "RECORD", table.getvalue())
+    write_if_changed(dist_info / "RECORD", record_text([name, *fields] for name, fields in record.items()))
