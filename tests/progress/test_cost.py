@@ -68,7 +68,7 @@ def test_a_first_build_costs_everything_and_asking_changes_nothing(counted):
 
 def test_a_setting_that_is_in_no_key_costs_nothing_and_keeps_the_server(counted):
     (server,) = counted.servers()
-    assert foretold(counted, jobs=1) == {"compiles": 4, "to_run": 0, "because": [], "declared": 8}
+    assert foretold(counted, jobs=1) == {"compiles": 4, "to_run": 0, "because": [], "declared": 8, "hours": None}
     assert (redone(counted), counted.servers()) == ([], [server])
 
 

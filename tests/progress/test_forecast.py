@@ -1,68 +1,142 @@
 import os
+import re
+import sys
 
 import pytest
 
 from rig import tools, write
 from rig.hosts import plan_for
 from tfbackend.bazel import find
+from tfbackend.progress.analysis import Compile
 from tfbackend.progress.changes import Snapshot
+from tfbackend.progress.counting import Count
 from tfbackend.progress.forecast import Forecast
 from tfbackend.progress.history import History
+from tfbackend.progress.profile import Profile, folder_of, shipped_profile
+from tfbackend.progress.speed import Speed
 from tfbackend.state.cache import Cache
-from tfbackend.state.layout import State
 from tfbackend.tree.model import read_tree
 
+
+def compile_in(package, source):
+    return Compile(f"bazel-out/k8-opt/bin/{package}/_objs/a/{source.rpartition('.')[0]}.pic.o", "key", source)
+
+
+PROFILE = Profile(1, 100, 6000, seconds_before=0, seconds_after=300, c_seconds=1, folders={"": 6, "heavy": 54})
 # As in TensorFlow, the many cheap compiles come first.
-SECONDS = [1] * 90 + [100] * 10
+COMPILES = [compile_in("light" if number < 100 else "heavy", f"{number}.cc") for number in range(200)]
 
 
-def play(folder, checkout, pace, compiles=100, target="//wheel"):
-    """What a build says after each compile, with the seconds that it really has left."""
-    now = [1000.0]
-    outputs = [folder / f"{checkout}/bazel-out/{checkout}-opt/bin/{number}.o" for number in range(compiles)]
-    forecast, said = Forecast(State.locate(folder), [target], outputs, lambda: now[0]), []
-    for number, output in enumerate(outputs):
-        now[0] += SECONDS[number] * pace
-        write(output.parent, {output.name: "object"})
-        os.utime(output, (now[0], now[0]))
-        said.append((", ".join(forecast.describe()), sum(SECONDS[number + 1 :]) * pace))
-    forecast.save_times(finished=compiles == 100)
-    return said
+class Playback:
+    """A build of COMPILES on one core, by a clock of our own."""
+
+    def __init__(self, folder, already_made=0):
+        self.folder, self.now, self.to_run = folder, 1000.0, COMPILES[already_made:]
+        count = Count(COMPILES, list(self.to_run), folder)
+        self.forecast = Forecast(count, PROFILE, Speed(1, 1), packs_wheel=True, clock=lambda: self.now)
+
+    def make(self, number, slowness):
+        for _ in range(number):
+            each = self.to_run.pop(0)
+            self.now += PROFILE.seconds_for(each) * slowness
+            os.utime(write(self.folder, {each.output: "object"}) / each.output, (self.now, self.now))
+            self.forecast.done()
+        self.forecast.look_again()
 
 
-def test_a_first_build_counts_and_does_not_guess(tmp_path):
-    said = play(tmp_path, "first", 1)
-    assert said[94][0] == "95 of 100 compiles"
-    assert not any("left" in text for text, _ in said)
+def test_a_first_build_has_an_estimate_from_its_start_and_a_share_by_time(tmp_path):
+    build = Playback(tmp_path)
+    assert build.forecast.describe() == ["[----------] 0%", "0 of 200 compiles", "about 1 h 40 min left"]
+    build.make(150, slowness=1)
+    assert build.forecast.describe() == ["[#####-----] 52%", "150 of 200 compiles", "about 50 min left"]
+    build.make(50, slowness=1)
+    assert build.forecast.describe() == []
+    assert build.forecast.done() == {"count": 200, "total": 200, "unit": "compiles", "share": 0.9524}
 
 
-def test_a_later_one_goes_by_the_first_in_any_checkout_and_at_its_own_pace(tmp_path):
-    play(tmp_path, "first", 1)
-    text, left = play(tmp_path, "second", 3)[89]
-    assert (text, left) == ("90 of 100 compiles, about 50 min left", 3000)
+@pytest.mark.parametrize("slowness", [0.5, 2])
+def test_the_pace_corrects_a_wrong_trial_by_a_tenth_of_the_way(tmp_path, slowness):
+    build = Playback(tmp_path)
+    build.make(100, slowness)
+    assert build.forecast.seconds_left() == pytest.approx(5700 * slowness, rel=0.3)
 
 
-def test_the_links_of_one_goal_say_nothing_of_another(tmp_path):
-    play(tmp_path, "first", 1, target="//library")
-    assert not any("left" in text for text, _ in play(tmp_path, "second", 1))
+def test_neither_cache_hits_nor_a_night_asleep_count_as_the_pace(tmp_path):
+    build = Playback(tmp_path)
+    build.make(150, slowness=0.002)
+    build.now += 8 * 3600
+    build.make(10, slowness=1)
+    assert build.forecast.seconds_left() == pytest.approx(40 * 54 + 300, rel=0.05)
 
 
-@pytest.mark.parametrize("damage", [None, "[1]", "{"])
-def test_too_little_to_go_by_gives_no_estimate(tmp_path, damage):
-    play(tmp_path, "first", 1, compiles=50)
-    if damage:
-        next(tmp_path.glob("v1/generated/times-*")).write_text(damage)
-    assert not any("left" in text for text, _ in play(tmp_path, "second", 1))
+def test_a_resumed_build_starts_from_what_is_kept_and_an_outdated_object_is_not_that(tmp_path):
+    outdated = COMPILES[-1].output
+    os.utime(write(tmp_path, {outdated: "from other flags"}) / outdated, (1, 1))
+    build = Playback(tmp_path, already_made=150)
+    build.forecast.look_again()
+    assert build.forecast.done() == {"count": 150, "total": 200, "unit": "compiles", "share": 0.5238}
 
 
-def test_a_full_size_tree_is_counted_once_and_its_times_are_kept(checkout):
+def test_the_longest_row_fits_80_columns(tmp_path):
+    compiles = [compile_in("heavy", f"{number}.cc") for number in range(20_000)]
+    forecast = Forecast(Count(compiles, compiles[:10_000], tmp_path), PROFILE, Speed(1, 1), packs_wheel=True)
+    assert len(f"tfbackend: {', '.join(forecast.describe())}") < 80
+
+
+@pytest.mark.parametrize(
+    ("package", "folder"),
+    [
+        ("tensorflow/compiler/xla/service", "xla/service"),
+        ("external/local_xla/xla/service", "xla/service"),
+        ("external/xla+/xla/service", "xla/service"),
+        ("xla/service", "xla/service"),
+        ("external/+third_party_ext+onednn", "external/onednn"),
+        ("external/zlib~", "external/zlib"),
+        ("tensorflow/compiler/xla_other", "tensorflow/compiler/xla_other"),
+    ],
+)
+def test_a_folder_has_one_name_in_every_release(package, folder):
+    assert folder_of(f"bazel-out/k8-opt-exec/bin/{package}/_objs/library/file.pic.o") == folder
+
+
+def test_the_shipped_profile_weighs_a_kernel_over_a_small_library_and_knows_any_folder():
+    def seconds(package, source="a.cc"):
+        return shipped_profile().seconds_for(compile_in(package, source))
+
+    assert seconds("tensorflow/core/kernels", "a.cu.cc") > seconds("tensorflow/core/kernels/new")
+    assert seconds("tensorflow/core/kernels/new") > seconds("external/new") > 5 * seconds("external/new", "a.c") > 0
+    assert shipped_profile().seconds_for(Compile("elsewhere.o", "key", None)) > 0
+
+
+def test_a_full_size_tree_is_estimated_and_counted_once_and_begins_with_samples(checkout):
     checkout.write({"tensorflow/core/kernels/BUILD": ""})
     settings = {"skip_checks": "disk,memory", "bazel_flags": "--copt=-DCOUNTED"}
     checkout.build(**settings)
-    assert "--nobuild " in checkout.log
-    assert "kernel" in next(checkout.state.glob("v1/generated/times-*")).read_text()
+    analysis, samples, whole = checkout.log.split("tfbackend: running ")[1:]
+    assert "--nobuild " in analysis
+    assert "--aspects=" in samples
+    assert re.search(r"INFO: \d+ processes: .*2 local", samples)
+    assert "--aspects=" not in whole
+    assert not list(checkout.state.glob("v1/builds/*/*.traceback"))
     checkout.build(**settings)
-    assert "--nobuild " not in checkout.log
+    assert checkout.log.count("tfbackend: running ") == 1
+    assert "A first build" not in checkout.said
+
+
+def test_a_sample_that_fails_ends_the_build_before_the_rest_is_begun(checkout):
+    checkout.write({"tensorflow/core/kernels/BUILD": ""})
+    said = checkout.tfbackend("build", ok=False, skip_checks="disk,memory", bazel_flags="--copt=-includenowhere.h")
+    assert "nowhere.h" in said
+    assert "--aspects=" in checkout.log.split("tfbackend: running ")[-1]
+
+
+def test_samples_that_cannot_be_chosen_do_not_fail_the_build(checkout):
+    checkout.write({"tensorflow/core/kernels/BUILD": ""})
+    broken = "from tfbackend import cli, building; building.single_compiles._LIST = 'def ('; exit(cli.main())"
+    settings = ("-Cskip_checks=disk,memory", "-Cbazel_flags=--copt=-DNOT_SAMPLED", "--out", checkout.out)
+    checkout.run(sys.executable, "-c", f"import tfbackend.building.single_compiles; {broken}", "build", *settings)
+    assert "syntax error" in checkout.log
+    assert checkout.compiled_with()["features"] == ["cpu"]
 
 
 def test_a_count_that_crashes_does_not_fail_the_build(checkout, tmp_path):
@@ -73,7 +147,7 @@ def test_a_count_that_crashes_does_not_fail_the_build(checkout, tmp_path):
     wrapper = f'#!/bin/sh\ncase "$*" in {cases} esac\n'
     write(tmp_path, {"wrapper": wrapper})
     checkout.build(skip_checks="disk,memory", bazel=tmp_path / "wrapper", bazel_flags="--copt=-DNOT_COUNTED")
-    assert "JSONDecodeError" in next(checkout.state.glob("v1/builds/*/Forecaster.traceback")).read_text()
+    assert "JSONDecodeError" in next(checkout.state.glob("v1/builds/*/Counter.traceback")).read_text()
 
 
 def test_a_build_whose_outputs_were_deleted_is_counted_again(tree, tmp_path):

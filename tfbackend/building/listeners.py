@@ -42,6 +42,10 @@ class Listener:
     def on_build_start(self, build: Build) -> None:
         pass
 
+    def first_part(self) -> list[str]:
+        """Flags with which Bazel is to build a part of the targets first. Only an action that fails stops the build."""
+        return []
+
     def on_build_end(self, *, succeeded: bool) -> None:
         pass
 
@@ -76,6 +80,9 @@ class Listeners:
 
     def status(self) -> str:
         return ", ".join(self._last_answer(lambda listener: listener.status()) or ["building"])
+
+    def first_part(self) -> list[str]:
+        return self._last_answer(lambda listener: listener.first_part()) or []
 
     def progress(self) -> RecordFields:
         """The fields of the build's record that change as it runs."""

@@ -66,6 +66,8 @@ class Runner:
             built = None
             try:
                 self._listeners.notify(lambda listener: listener.on_build_start(build))
+                if first_part := self._listeners.first_part():
+                    self._run_part(targets, [*flags, *guarding_flags, *first_part], recovery)
                 built = self.run(targets, [*flags, *guarding_flags], recovery)
             finally:
                 self._listeners.notify(lambda listener: listener.on_build_end(succeeded=built is not None))
@@ -89,6 +91,14 @@ class Runner:
                     return read_outputs(events)
             if not recovery.should_retry(code, self._outcomes[-1]):
                 raise self._failure(f"Bazel failed with exit code {code}.")
+
+    def _run_part(self, targets: Sequence[str], flags: Sequence[str], recovery: Recovery) -> None:
+        """An action that fails here would fail the whole build later. Any other failure may come from the flags."""
+        try:
+            self.run(targets, flags, recovery)
+        except BackendError:
+            if self._outcomes[-1].action_exit_codes:
+                raise
 
     def script(self, phase: str, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
         self.begin(phase)

@@ -7,14 +7,17 @@ target, and Bazel keeps that between builds. The second picks from the list. Nei
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tfbackend.bazel.events import CHOSEN_OBJECTS
 from tfbackend.files import short_hash, write_if_changed
 from tfbackend.plan.model import Plan
+from tfbackend.tree.sources import SOURCE_SUFFIXES
 
 _REPOSITORY = "tfbackend_aspects"
 _LIST = """\
+load(":suffixes.bzl", "SOURCE_SUFFIXES")
+
 Objects = provider(fields = ["all"])
 
 def _own(target, ctx):
@@ -22,7 +25,7 @@ def _own(target, ctx):
         return []
     sources = {}
     for source in getattr(ctx.rule.files, "srcs", []):
-        if source.extension in ("c", "cc", "cpp", "cxx", "C", "cu", "S", "s", "asm", "m", "mm"):
+        if "." + source.extension in SOURCE_SUFFIXES:
             sources.setdefault(source.basename.rpartition(".")[0], []).append(source.short_path)
     return [
         (source, object)
@@ -41,18 +44,31 @@ def _list(target, ctx):
 
 list_objects = aspect(_list, attr_aspects = ["*"], apply_to_generating_rules = True)
 """
+_BY_SOURCE = """\
+def _chosen(objects):
+    for_target = [(source, object) for source, object in objects if "-exec" not in object.root.path]
+    return [object for source, object in for_target if _name(source) in WANTED]
+
+def _name(source):
+    return "@" + source.split("/", 2)[2] if source.startswith("../") else source
+"""
+# The list has a library before those that use it, so the first objects of a kind need the least to be built first.
+_FIRST_OF_EACH_KIND = """\
+def _chosen(objects):
+    by_kind = {}
+    for source, object in objects:
+        if object.path in WANTED:
+            by_kind.setdefault((WANTED[object.path], source.rpartition(".")[2]), []).append(object)
+    return [object for of_one_kind in by_kind.values() for object in of_one_kind[:2]]
+"""
 _CHOOSE = """\
 load(":list.bzl", "Objects", "list_objects")
 
-_WANTED = {{name: None for name in {wanted}}}
+WANTED = {wanted}
 
+{rule}
 def _choose(target, ctx):
-    chosen = []
-    for source, object in target[Objects].all.to_list():
-        name = "@" + source.split("/", 2)[2] if source.startswith("../") else source
-        if name in _WANTED and "-exec" not in object.root.path:
-            chosen.append(object)
-    return [OutputGroupInfo({group} = depset(chosen))]
+    return [OutputGroupInfo({group} = depset(_chosen(target[Objects].all.to_list())))]
 
 choose_objects = aspect(_choose, requires = [list_objects], apply_to_generating_rules = True)
 """
@@ -60,10 +76,23 @@ choose_objects = aspect(_choose, requires = [list_objects], apply_to_generating_
 
 def flags_to_compile_only(plan: Plan, sources: Iterable[str]) -> list[str]:
     """A source is named by its path in the checkout, or by `@` and its path in whichever other repository."""
+    return _flags(plan, _BY_SOURCE, dict.fromkeys(sources, ""))
+
+
+def flags_to_compile_samples(plan: Plan, kinds: Mapping[str, str]) -> list[str]:
+    """`kinds` has the objects to choose from, each with its kind. Two of each kind and language are made."""
+    return _flags(plan, _FIRST_OF_EACH_KIND, kinds)
+
+
+def _flags(plan: Plan, rule: str, wanted: Mapping[str, str]) -> list[str]:
     facts = plan.facts
     folder = facts.state.generated / f"aspects-{short_hash(facts.tree.state_key)}"
-    wanted = json.dumps(sorted(sources), ensure_ascii=False)
-    files = {"list.bzl": _LIST, "choose.bzl": _CHOOSE.format(wanted=wanted, group=CHOSEN_OBJECTS)}
+    table = json.dumps(wanted, ensure_ascii=False, sort_keys=True, indent=4)
+    files = {
+        "suffixes.bzl": f"SOURCE_SUFFIXES = {json.dumps(SOURCE_SUFFIXES)}\n",
+        "list.bzl": _LIST,
+        "choose.bzl": _CHOOSE.format(wanted=table, rule=rule, group=CHOSEN_OBJECTS),
+    }
     for name, text in (files | {"BUILD": "", "WORKSPACE": ""}).items():
         write_if_changed(folder / name, text)
     if facts.tree.dependencies.bzlmod and facts.bazel.injects_repositories:

@@ -11,6 +11,7 @@ from tfbackend.cli.arguments import add_json
 from tfbackend.cli.goal_arguments import add_goal, job_and_request, repeat_in_container
 from tfbackend.diagnose.findings import Finding
 from tfbackend.errors import BackendError
+from tfbackend.progress.estimate import Estimate, estimate_first_build
 
 _COLOURS = {"ok": console.GREEN, "warning": console.YELLOW, "error": console.RED}  # In the order of printing.
 _ONLY_IF_WRONG = ("workspace", "tools")  # That these are in order tells a reader nothing.
@@ -33,11 +34,15 @@ def run(arguments: Namespace) -> int:
     except BackendError as refusal:
         found.append(Finding("error", refusal.problem, refusal.cure, "repair"))
     healthy = all(finding.level != "error" for finding in found)
+    estimate = estimate_first_build(job.plan, job.cache) if request.packs_wheel(job) else Estimate()
     if arguments.json:
-        console.show_json({"ok": healthy, "findings": [finding._asdict() for finding in found]})
+        listed = [finding._asdict() for finding in found]
+        console.show_json({"ok": healthy, "findings": listed, "estimate": estimate._asdict()})
     else:
         _print_findings(found)
         console.show_wrapped(f"\n{_verdict(found)}")
+        if sentence := estimate.describe():
+            console.show_wrapped(sentence)
     return 0 if healthy else 1
 
 

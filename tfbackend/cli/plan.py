@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> int | None:
     plan = job.plan
     targets = request.targets(job)
     command = build_command(plan, [job.settings.bazel or "bazel"], targets)
-    cost, warnings = estimate(job, targets) if arguments.cost else (None, [])
+    cost, warnings = estimate(job, targets, packs_wheel=request.packs_wheel(job)) if arguments.cost else (None, [])
     if arguments.json:
         console.show_json(_report(plan, command, cost, warnings))
     else:
@@ -73,7 +73,8 @@ def _print_plan(plan: Plan, command: list[str]) -> None:
 
 
 def _print_cost(cost: Cost) -> None:
-    console.show(f"\nCost: {cost.to_run:,} of {cost.compiles:,} compiles would run.")
+    taking = f", and the build would take {cost.hours}" if cost.hours else ""
+    console.show(f"\nCost: {cost.to_run:,} of {cost.compiles:,} compiles would run{taking}.")
     for reason in cost.because:
         console.show(f"  - {reason}")
     console.show(NOT_COUNTED)

@@ -29,8 +29,11 @@ from tfbackend.products.wheel.build import (
     wheel_recipe,
 )
 from tfbackend.products.wheel.repair import check_repair_tools
+from tfbackend.progress.counting import Counter
+from tfbackend.progress.estimate import FirstBuildNotice
 from tfbackend.progress.forecast import Forecaster
 from tfbackend.progress.history import HistoryKeeper
+from tfbackend.progress.samples import SamplesFirst
 from tfbackend.progress.status import StatusLine
 from tfbackend.state.records import RecordFields
 from tfbackend.tree.model import VENDORED_XLA, Tree, workspace_file_in
@@ -292,10 +295,7 @@ class Request(NamedTuple):
     def _build_here(self, job: Job, to: Destinations) -> RecordFields:
         self.check_tools(job)
         title = ", ".join(goal.title(job) for goal in self.goals)
-        listeners: list[Listener] = [StatusLine()]
-        if self.goals[0].builds_whole_targets:
-            listeners += [HistoryKeeper(), Forecaster()]
-        with build_session(job, title, listeners, packs_wheel=self.packs_wheel(job)) as runner:
+        with build_session(job, title, self._listeners(job), packs_wheel=self.packs_wheel(job)) as runner:
             # Once Bazel has finished, the result is delivered whatever the time.
             with stopping_at_limit(job.settings.time_limit, job.started):
                 built = runner.build(self.targets(job), *(flag for goal in self.goals for flag in goal.flags(job)))
@@ -305,6 +305,14 @@ class Request(NamedTuple):
                 results.append(goal.deliver(job, runner, its_own, to))
             runner.finish(*results)
         return runner.record.fields
+
+    def _listeners(self, job: Job) -> list[Listener]:
+        if not self.goals[0].builds_whole_targets:
+            return [StatusLine()]
+        packs_wheel, counter = self.packs_wheel(job), Counter()
+        forecaster = Forecaster(counter, job.cache, packs_wheel=packs_wheel)
+        listeners = [StatusLine(), HistoryKeeper(), counter, forecaster, SamplesFirst(counter)]
+        return [FirstBuildNotice(job.cache), *listeners] if packs_wheel else listeners
 
     def _build_in_container(self, job: Job, to: Destinations) -> RecordFields:
         folders = {"out": to.out if self._has_wheel else None, "prefix": to.prefix}

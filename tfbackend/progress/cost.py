@@ -5,19 +5,18 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from tfbackend import console
 from tfbackend.bazel.outputs import resolve_input
 from tfbackend.building.job import Job
-from tfbackend.building.listeners import Build
 from tfbackend.building.staleness import Edits
 from tfbackend.building.system_headers import SystemHeaders
 from tfbackend.files import last_changed
 from tfbackend.plan.model import Facts
-from tfbackend.progress.analysis import Analysis, Compile, analyse, ask_bazel, is_for_tool
+from tfbackend.progress.analysis import Analysis, Compile, analyse, is_for_tool
 from tfbackend.progress.changes import all_changes, take_snapshot
+from tfbackend.progress.estimate import Hours, estimate_compiles
 from tfbackend.progress.history import History, PastBuild
 from tfbackend.tree.git import head_commit
 from tfbackend.tree.sources import is_build_file
@@ -33,9 +32,10 @@ class Cost(NamedTuple):
     to_run: int
     because: list[str]
     declared: int  # As `aquery` counts them, with the variants that nothing needs.
+    hours: Hours | None
 
 
-def estimate(job: Job, targets: Sequence[str]) -> tuple[Cost, list[str]]:
+def estimate(job: Job, targets: Sequence[str], *, packs_wheel: bool) -> tuple[Cost, list[str]]:
     """The cost, and a warning for each reason why more compiles might run."""
     plan, history = job.plan, History(job.plan)
     analysis = analyse(job, targets)
@@ -43,7 +43,7 @@ def estimate(job: Job, targets: Sequence[str]) -> tuple[Cost, list[str]]:
     headers.scan_other_builds()
     changed_headers = sorted(headers.changed())
     edited_under = Edits(plan).stale_outputs()
-    work = _FinishedWork(plan.facts, analysis, history, targets)
+    work = FinishedWork(plan.facts, analysis, history, targets)
     stale = edited_under | headers.stale_outputs()
     redone = [each for each in analysis.compiles if analysis.execution_root / each.output in stale]
     to_run = {*work.to_run(), *redone}
@@ -71,14 +71,8 @@ def estimate(job: Job, targets: Sequence[str]) -> tuple[Cost, list[str]]:
             warnings.append("More compiles may run. A code generator is rebuilt, and what it writes may change.")
         elif history.builds and work.changes_since(history.builds[0]).has_build_file:
             warnings.append("More compiles may run. A build file has changed, and what its rules write may change.")
-    return Cost(len(analysis.compiles), len(to_run), because, analysis.graph.declared), warnings
-
-
-def objects_to_make(build: Build, history: History) -> list[Path]:
-    """The outputs of the compiles that a build will run."""
-    analysis = ask_bazel(build.plan, build.bazel, build.targets)
-    to_run = _FinishedWork(build.plan.facts, analysis, history, build.targets).to_run()
-    return [analysis.execution_root / each.output for each in to_run]
+    hours = estimate_compiles(plan, job.cache, to_run, packs_wheel=packs_wheel)
+    return Cost(len(analysis.compiles), len(to_run), because, analysis.graph.declared, hours), warnings
 
 
 class _Changes(NamedTuple):
@@ -87,7 +81,7 @@ class _Changes(NamedTuple):
     has_build_file: bool  # If so, commands and downloads may differ too.
 
 
-class _FinishedWork:
+class FinishedWork:
     def __init__(self, facts: Facts, analysis: Analysis, history: History, targets: Sequence[str]) -> None:
         self._root = facts.tree.root
         self._skipped = {facts.state.root}

@@ -1,117 +1,128 @@
-"""How long a build has left, from the compiles that it has to run and what each took on this machine before.
+"""How much of a build is done and how long it has left, from the profile and the pace so far.
 
-Bazel's own count is no guide: its total grows, and its cheap actions come first. Nor is the pace so far, since one
-compile takes a thousand times as long as another. So a build with no earlier one to go by gets no estimate.
+Bazel's own count is no guide: its total grows, and one compile takes a thousand times as long as another. So each
+compile is weighed by its folder, and counts as done when its object appears.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
+import threading
 import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 
 from tfbackend.building.listeners import Build, Listener
 from tfbackend.console import duration
-from tfbackend.files import short_hash, write_if_changed
-from tfbackend.progress.analysis import is_for_tool
-from tfbackend.progress.cost import objects_to_make
-from tfbackend.progress.history import History
-from tfbackend.state.layout import State
-from tfbackend.systems import this_machine
+from tfbackend.progress.counting import Count, Counter
+from tfbackend.progress.profile import Profile, shipped_profile
+from tfbackend.progress.speed import Speed, measure_speed
+from tfbackend.state.cache import Cache
+from tfbackend.state.records import Done
 
-FORMAT = 1
 _SECONDS_BETWEEN_POLLS = 5
-_SHARE_THAT_MUST_BE_KNOWN = 0.8
-_SHARE_BEFORE_ESTIMATING = 0.05
-_MOST_KEPT = 60_000
+_SECONDS_ASLEEP = 120  # A longer gap between two polls means that the machine was suspended.
+_TRUST_IN_TRIAL = 0.03  # The pace that the trial predicts counts as much as this share of the work, seen done.
+_TOO_QUICK_TO_COMPILE = 20  # Objects that appear this many times faster than the pace came from a cache.
+_BAR_WIDTH = 10
 
 
 class Forecast:
     def __init__(
-        self, state: State, targets: Sequence[str], outputs: Sequence[Path], clock: Callable[[], float] = time.time
+        self, count: Count, profile: Profile, speed: Speed, *, packs_wheel: bool, clock: Callable[[], float] = time.time
     ) -> None:
-        """`outputs` are the object files that the build, which starts now, is to make."""
-        self._path = state.generated / f"times-{FORMAT}-{short_hash(this_machine())}.json"
-        self._afterwards = f"after {' '.join(targets)}"  # Names the links and the packing that follow the compiles.
+        """For a build that starts now."""
         self._clock = clock
-        self._started = clock()
-        self._last_poll = self._started
-        self._waiting = set(outputs)
-        self._made: dict[Path, float] = {}  # When each appeared.
-        self._earlier: dict[str, float] = {}
-        with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):  # Damage costs only the estimate.
-            self._earlier = {name: float(seconds) for name, seconds in json.loads(self._path.read_bytes()).items()}
-        known = [self._earlier[_name(output)] for output in outputs if _name(output) in self._earlier]
-        can_tell = self._afterwards in self._earlier and len(known) >= _SHARE_THAT_MUST_BE_KNOWN * len(outputs)
-        average = sum(known) / len(known) if known else 0
-        self._shares = {output: self._earlier.get(_name(output), average) for output in outputs} if can_tell else {}
+        self._started = self._last_poll = clock()
+        self._polling = threading.Lock()
+        self._waiting = {str(count.execution_root / each.output): profile.seconds_for(each) for each in count.to_run}
+        self._compiles = len(count.needed)
+        self._all_work = sum(map(profile.seconds_for, count.needed))
+        self._seconds_after = profile.seconds_after * speed.slowness * packs_wheel
+        # The pace is the one over the other. They start as if some work had been seen to go at the predicted pace.
+        self._work_seen = _TRUST_IN_TRIAL * sum(self._waiting.values())
+        self._seconds_seen = self._work_seen * speed.pace
+
+    def done(self) -> Done:
+        compiles_left, work_left = self._left()
+        after = self._seconds_after / self._pace
+        share = (self._all_work - work_left) / (self._all_work + after)
+        return Done(count=self._compiles - compiles_left, total=self._compiles, unit="compiles", share=round(share, 4))
+
+    def seconds_left(self) -> float:
+        return self._left()[1] * self._pace + self._seconds_after
 
     def describe(self) -> list[str]:
-        if self._clock() - self._last_poll >= _SECONDS_BETWEEN_POLLS:
-            self._poll_outputs()
-        parts = [f"{len(self._made):,} of {len(self._made) + len(self._waiting):,} compiles"]
-        if minutes := round((self._seconds_left() or 0) / 60):
-            parts.append(f"about {duration(minutes * 60).removesuffix(' 00 s')} left")
-        return parts
+        """Phrases for the status line. Once the compiles are over there are none, and Bazel's own count is shown."""
+        done = self.done()
+        if done["count"] == done["total"]:
+            return []
+        share = done["share"] or 0
+        bar = ("#" * int(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "-")
+        return [
+            f"[{bar}] {int(share * 100)}%",
+            f"{done['count']:,} of {done['total']:,} compiles",
+            f"about {_rounded(self.seconds_left())} left",
+        ]
 
-    def save_times(self, *, finished: bool) -> None:
-        """Store each compile's share of the time: from the end of the one before it to its own."""
-        self._poll_outputs()
-        shares, before = {}, self._started
-        for output, moment in sorted(self._made.items(), key=lambda made: made[1]):
-            shares[_name(output)], before = round(moment - before, 3), moment
-        if finished and shares:
-            shares[self._afterwards] = round(self._clock() - before, 3)
-        kept = [*(item for item in self._earlier.items() if item[0] not in shares), *shares.items()]
-        write_if_changed(self._path, json.dumps(dict(kept[-_MOST_KEPT:])))
+    @property
+    def _pace(self) -> float:
+        return self._seconds_seen / self._work_seen
 
-    def _poll_outputs(self) -> None:
-        self._last_poll = self._clock()
-        for output in list(self._waiting):
-            with contextlib.suppress(OSError):
-                status = os.stat(output)
-                if status.st_size and status.st_mtime >= self._started:
-                    self._made[output] = status.st_mtime
-                    self._waiting.discard(output)
+    def _left(self) -> tuple[int, float]:
+        """The compiles that have yet to finish, and their work."""
+        with self._polling:
+            if self._clock() - self._last_poll >= _SECONDS_BETWEEN_POLLS:
+                self._poll()
+            return len(self._waiting), sum(self._waiting.values())
 
-    def _seconds_left(self) -> float | None:
-        done = sum(self._shares.get(output, 0) for output in list(self._made))
-        to_do = sum(self._shares.get(output, 0) for output in list(self._waiting))
-        if not to_do or not done or done < _SHARE_BEFORE_ESTIMATING * (done + to_do):
-            return None
-        pace = (self._clock() - self._started) / done  # Other flags, `jobs` or load make it differ from last time.
-        return (to_do + self._earlier[self._afterwards]) * pace
+    def look_again(self) -> None:
+        with self._polling:
+            self._poll()
+
+    def _poll(self) -> None:
+        now = self._clock()
+        seconds, self._last_poll = now - self._last_poll, now
+        work = sum(self._waiting.pop(output) for output in list(self._waiting) if self._is_made(output))
+        if seconds < _SECONDS_ASLEEP and work * self._pace < seconds * _TOO_QUICK_TO_COMPILE:
+            self._seconds_seen += seconds
+            self._work_seen += work
+
+    def _is_made(self, output: str) -> bool:
+        with contextlib.suppress(OSError):
+            status = os.stat(output)
+            return status.st_size > 0 and status.st_mtime >= self._started
+        return False
+
+
+def _rounded(seconds: float) -> str:
+    """To ten minutes where it is over an hour, so that it neither flickers nor seems exact."""
+    step = 600 if seconds > 3600 else 60
+    return duration(max(1, round(seconds / step)) * step).removesuffix(" 00 s").removesuffix(" 00 min")
 
 
 class Forecaster(Listener):
-    """Counts the compiles before a build that may take hours, and then adds its forecast to the status line."""
+    """Puts the forecast on the status line and in the record, where the compiles have been counted."""
 
-    def __init__(self) -> None:
+    def __init__(self, counter: Counter, cache: Cache, *, packs_wheel: bool) -> None:
+        self._counter, self._cache, self._packs_wheel = counter, cache, packs_wheel
         self._forecast: Forecast | None = None
 
     def on_build_start(self, build: Build) -> None:
-        facts, history = build.plan.facts, History(build.plan)
-        can_count = facts.tree.features.full_size and facts.bazel.describes_actions_in_json
-        # The build's own analysis comes first, so that its downloads are in the log. The build then reuses it.
-        if not can_count or not history.expects_long_build(build.targets, build.commit) or not build.analyse():
-            return
-        if outputs := objects_to_make(build, history):
-            self._forecast = Forecast(facts.state, build.targets, outputs)
+        if count := self._counter.count:
+            speed = measure_speed(build.plan, self._cache)
+            self._forecast = Forecast(count, shipped_profile(), speed, packs_wheel=self._packs_wheel)
 
     def on_build_end(self, *, succeeded: bool) -> None:
-        forecast, self._forecast = self._forecast, None
-        if forecast:
-            forecast.save_times(finished=succeeded)
+        if succeeded:
+            self._forecast = None
+        elif self._forecast:
+            self._forecast.look_again()  # The record keeps how far it came.
 
     def status(self) -> list[str]:
         forecast = self._forecast
-        return ["building", *forecast.describe()] if forecast else []
+        return forecast.describe() if forecast else []
 
-
-def _name(output: Path) -> str:
-    """What a compile is known by in any checkout and with any settings."""
-    below = output.as_posix().rpartition("/bazel-out/")[2].partition("/bin/")[2]
-    return f"tool {below}" if is_for_tool(output.as_posix()) else below
+    def done(self) -> Done | None:
+        forecast = self._forecast
+        return forecast.done() if forecast else None
