@@ -15,7 +15,10 @@ from rig import tools
 from rig.checkout import NO_DOWNLOADS, Checkout, executed
 from tfbackend.about import PACKAGE
 
-__all__ = ["Checkout", "example", "executed", "interleaved", "seconds", "tools"]
+__all__ = ["Checkout", "example", "executed", "interleaved", "seconds", "slow_example", "tools"]
+
+FILES = 20
+SLOW = '#include <regex>\nbool Matches{0}(const char* text) {{ return std::regex_match(text, std::regex("{0}")); }}\n'
 
 
 def example(folder: Path) -> Checkout:
@@ -23,6 +26,17 @@ def example(folder: Path) -> Checkout:
     compileall.compile_dir(PACKAGE, quiet=1)  # As an installer does.
     checkout = Checkout(folder)
     (checkout.home / ".bazelrc").write_text(NO_DOWNLOADS)
+    return checkout
+
+
+def slow_example(folder: Path) -> Checkout:
+    """The example, with C++ files added until it takes about a minute on one core."""
+    checkout = example(folder)
+    checkout.write({f"minitf/slow{number}.cc": SLOW.format(number) for number in range(FILES)})
+    rules = checkout.root / "minitf/BUILD"
+    rules.write_text(rules.read_text().replace('["kernel.cc"]', 'glob(["kernel.cc", "slow*.cc"])'))
+    checkout.env |= {"CC": "gcc", "JAVA_HOME": str(tools.bazel(checkout.version).parent.parent / "lib/jvm")}
+    checkout.commit()
     return checkout
 
 

@@ -8,10 +8,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measure import Checkout, example, executed, seconds, tools
+from measure import Checkout, executed, seconds, slow_example, tools
 
-FILES = 20
-SLOW = '#include <regex>\nbool Matches{0}(const char* text) {{ return std::regex_match(text, std::regex("{0}")); }}\n'
 UV = shutil.which("uv", path=f"{sys.prefix}/bin")
 FRONTENDS = {
     "pip wheel": [*Checkout.PIP, "wheel", ".", "-w"],
@@ -19,16 +17,6 @@ FRONTENDS = {
     "python -m build": [*Checkout.PYTHON, "build", "-o"],
     "uv build": [UV, "build", "--python", sys.executable, "-o"],
 }
-
-
-def slow_example(folder: Path) -> Checkout:
-    checkout = example(folder)
-    checkout.write({f"minitf/slow{number}.cc": SLOW.format(number) for number in range(FILES)})
-    rules = checkout.root / "minitf/BUILD"
-    rules.write_text(rules.read_text().replace('["kernel.cc"]', 'glob(["kernel.cc", "slow*.cc"])'))
-    checkout.env |= {"CC": "gcc", "JAVA_HOME": str(tools.bazel(checkout.version).parent.parent / "lib/jvm")}
-    checkout.commit()
-    return checkout
 
 
 with tempfile.TemporaryDirectory() as scratch:
