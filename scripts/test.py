@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from workbench import environment, run
 
@@ -26,22 +27,28 @@ PROGRAMS = {
     "unshare": "util-linux",
 }
 
-missing = [package for program, package in PROGRAMS.items() if not shutil.which(program)]
-if missing and shutil.which("apt-get") and os.geteuid() == 0:
-    os.environ["DEBIAN_FRONTEND"] = "noninteractive"
-    run("apt-get", "update", "-qq")
-    run("apt-get", "install", "-qq", *missing)
-elif missing:
-    print(f"Tests that need these Debian packages will be skipped, or fail if CI is set: {' '.join(missing)}")
+
+def install_programs() -> None:
+    missing = [package for program, package in PROGRAMS.items() if not shutil.which(program)]
+    if missing and shutil.which("apt-get") and os.geteuid() == 0:
+        os.environ["DEBIAN_FRONTEND"] = "noninteractive"
+        run("apt-get", "update", "-qq")
+        run("apt-get", "install", "-qq", *missing)
+    elif missing:
+        print(f"Tests that need these Debian packages will be skipped, or fail if CI is set: {' '.join(missing)}")
+
 
 # Container images often set it, and each of the processes that the tests start would then compile what it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-python = environment("test", "--editable", ".[dev]")
-run(python, "-m", "ruff", "check")
-run(python, "-m", "ruff", "format", "--check", "--quiet")
-run(python, "-m", "mypy")
-run(python, "-m", "mypy", "--platform=win32")  # Finds POSIX-only calls on the Windows path.
+with ThreadPoolExecutor(1) as beside_the_checks:
+    programs = beside_the_checks.submit(install_programs)
+    python = environment("test", "--editable", ".[dev]")
+    run(python, "-m", "ruff", "check")
+    run(python, "-m", "ruff", "format", "--check", "--quiet")
+    run(python, "-m", "mypy")
+    run(python, "-m", "mypy", "--platform=win32")  # Finds POSIX-only calls on the Windows path.
+    programs.result()
 every_marker = ("-m", "")  # Bare pytest runs only the quick tests.
 # Three keep two cores busy, since each often waits for a server, a download or the disk.
 in_parallel = ("--numprocesses=3", "--dist=loadfile", "--no-loadscope-reorder")
