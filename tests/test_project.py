@@ -25,11 +25,14 @@ def test_generated_files_are_current(monkeypatch):
     assert not stale, "Run scripts/generate_docs.py."
 
 
-def test_the_docs_list_every_check_and_link_only_to_files_that_exist():
+def test_the_docs_list_every_check_and_link_only_to_what_exists():
     assert all(f"| `{name}` |" in (PROJECT / "docs/troubleshooting.md").read_text("utf-8") for name in CHECKS)
     for page in [PROJECT / "README.md", EXAMPLES / "README.md", *PROJECT.glob("docs/*.md")]:
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+        for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / link if link else page
+            assert target.exists(), f"{page.name} links to {link}"
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings], page.name
 
 
 def test_a_vendored_copy_knows_the_same_facts():

@@ -27,7 +27,7 @@ _LONGEST_IN_MINUTES = 1.5  # Hours.
 _SPREAD = (0.7, 1.4)  # Between compilers and flags, and between the trial and real compiles.
 _PREBUILT_SHARE = (0.15, 0.6)  # What LLVM, gRPC and the system's libraries add where they are compiled.
 _GPU_SHARE = (0.2, 1.0)  # What GPU code adds.
-_DISK, _HERMETIC_CLANG_DISK, _GPU_DISK = 25 * _GB, 8 * _GB, 20 * _GB
+_DISK, _HERMETIC_CLANG_DISK, _GPU_DISK = 20 * _GB, 8 * _GB, 20 * _GB
 _DOWNLOADS, _HERMETIC_CLANG_DOWNLOAD = 1 * _GB, 1_044_930_068
 
 

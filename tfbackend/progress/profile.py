@@ -1,4 +1,4 @@
-"""What each part of TensorFlow takes to compile, from one complete build. docs/performance.md has the method.
+"""What each part of TensorFlow takes to compile, from a real build. docs/performance.md has the method.
 
 Times are seconds on one core of the machine that made the profile. They go by folder, so they serve other releases too.
 """
