@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -37,7 +36,7 @@ def measure_speed(plan: Plan, cache: Cache) -> Speed:
 
 
 def trial_seconds(jobs: int) -> float:
-    """The CPU time of compressing a text, with this many threads at it, since threads may share a core.
+    """One thread's CPU time for compressing a text, with this many at it, since threads may share a core.
 
     The compiler cannot be tried, as it may have yet to be downloaded. bzip2 is the same everywhere, and like a compiler
     it spends its time on branches and on memory. CPU time leaves out whatever else the machine is doing.
@@ -47,11 +46,7 @@ def trial_seconds(jobs: int) -> float:
     words = [b"%x " % (number * number) for number in range(_VOCABULARY)]
     text = b"".join(random.Random(0).choices(words, k=_WORDS))
 
-    def compress(_: int) -> float:
-        started = time.thread_time()
-        for _ in range(_ROUNDS):
-            bz2.compress(text)
-        return time.thread_time() - started
-
+    started = time.process_time()
     with ThreadPoolExecutor(jobs) as threads:
-        return statistics.median(threads.map(compress, range(jobs)))
+        list(threads.map(bz2.compress, [text] * (_ROUNDS * jobs)))
+    return (time.process_time() - started) / jobs
