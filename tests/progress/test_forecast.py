@@ -1,5 +1,7 @@
+import json
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -106,6 +108,23 @@ def test_the_shipped_profile_weighs_a_kernel_over_a_small_library_and_knows_any_
     assert seconds("tensorflow/core/kernels", "a.cu.cc") > seconds("tensorflow/core/kernels/new")
     assert seconds("tensorflow/core/kernels/new") > seconds("external/new") > 5 * seconds("external/new", "a.c") > 0
     assert shipped_profile().seconds_for(Compile("elsewhere.o", "key", None)) > 0
+
+
+def test_a_file_four_times_as_long_weighs_twice_as_much():
+    short, long = (PROFILE.seconds_for(COMPILES[0]._replace(source_bytes=size)) for size in (2000, 8000))
+    assert (short, long, PROFILE.seconds_for(COMPILES[0])) == (3, 6, 6)
+
+
+def test_the_cost_goes_by_the_size_of_the_sources(checkout):
+    def most_hours():
+        said = checkout.run(*checkout.PYTHON, "tfbackend", "plan", "--cost", "--json", stderr=subprocess.DEVNULL)
+        return json.loads(said)["cost"]["hours"][1]
+
+    checkout.write({"tensorflow/core/kernels/BUILD": ""})
+    checkout.append("minitf/options.cc", "// Edited.\n")
+    short = most_hours()
+    checkout.append("minitf/options.cc", "// Padding.\n" * 2_000_000)
+    assert most_hours() > short
 
 
 def test_a_full_size_tree_is_estimated_and_counted_once_and_begins_with_samples(checkout):

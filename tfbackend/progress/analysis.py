@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from tfbackend import console, process
 from tfbackend.bazel.find import Bazel
+from tfbackend.bazel.outputs import resolve_input
 from tfbackend.building.configure import local_wheels_hidden, prepare
 from tfbackend.building.job import Job, ensure_bazel
 from tfbackend.diagnose.failures.explain import explain_text
@@ -49,6 +50,7 @@ class Compile(NamedTuple):
     output: str
     key: str  # Bazel's hash of the command and its environment.
     source: str | None
+    source_bytes: int | None = None  # Not known for a source that the build generates.
 
 
 def is_for_tool(output: str) -> bool:
@@ -214,8 +216,17 @@ def asking_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Iterator[Q
 def ask_bazel(plan: Plan, bazel: Bazel, targets: Sequence[str]) -> Analysis:
     with asking_bazel(plan, bazel, targets) as questions:
         graph = ActionGraph(questions.actions(ACTIONS_OF, "--noinclude_commandline"))
-        compiles, execution_root = graph.compiles_for(questions.files()), questions.execution_root()
+        execution_root = questions.execution_root()
+        compiles = [_sized(each, plan, execution_root) for each in graph.compiles_for(questions.files())]
         return Analysis(graph, compiles, questions.finished(), execution_root)
+
+
+def _sized(needed: Compile, plan: Plan, execution_root: Path) -> Compile:
+    if needed.source and not needed.source.startswith("bazel-out/"):
+        with contextlib.suppress(OSError):
+            source = resolve_input(needed.source, plan.facts.tree.root, execution_root)
+            return needed._replace(source_bytes=Path(source).stat().st_size)
+    return needed
 
 
 def _without_test_options(rc: str) -> str:

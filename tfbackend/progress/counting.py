@@ -23,10 +23,12 @@ class Counter(Listener):
 
     def on_build_start(self, build: Build) -> None:
         self.count = None
-        facts, history = build.plan.facts, History(build.plan)
-        can_count = facts.tree.features.full_size and facts.bazel.describes_actions_in_json
+        facts = build.plan.facts
+        if not facts.tree.features.full_size or not facts.bazel.describes_actions_in_json:
+            return
+        history = History(build.plan)
         # The build's own analysis comes first, so that its downloads are in the log. The build then reuses it.
-        if not can_count or not history.expects_long_build(build.targets, build.commit) or not build.analyse():
+        if not history.expects_long_build(build.targets, build.commit) or not build.analyse():
             return
         analysis = ask_bazel(build.plan, build.bazel, build.targets)
         if to_run := FinishedWork(facts, analysis, history, build.targets).to_run():

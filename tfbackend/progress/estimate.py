@@ -23,10 +23,8 @@ _GB = 1 << 30
 _SECONDS_IN_HOUR = 3600
 _LONGEST_IN_MINUTES = 1.5  # Hours.
 
-# docs/performance.md says which of the figures below were measured. Each pair is the least and the most.
+# docs/performance.md says which of the figures below were measured.
 _SPREAD = (0.7, 1.4)  # Between compilers and flags, and between the trial and real compiles.
-_PREBUILT_SHARE = (0.15, 0.6)  # What LLVM, gRPC and the system's libraries add where they are compiled.
-_GPU_SHARE = (0.2, 1.0)  # What GPU code adds.
 _DISK, _HERMETIC_CLANG_DISK, _GPU_DISK = 20 * _GB, 8 * _GB, 20 * _GB
 _DOWNLOADS, _HERMETIC_CLANG_DOWNLOAD = 1 * _GB, 1_044_930_068
 
@@ -71,10 +69,8 @@ def estimate_first_build(plan: Plan, cache: Cache) -> Estimate:
     has_gpu = settings.cuda or settings.rocm
     hours = None
     if not plan.options.last("remote_executor"):
-        profile = shipped_profile()
-        measured = profile.compile_seconds * _count_sources(tree) / profile.sources
-        low, high = (measured * (1 + rest + gpu * has_gpu) for rest, gpu in zip(_PREBUILT_SHARE, _GPU_SHARE))
-        hours = _hours(low, high, measure_speed(plan, cache), packs_wheel=True)
+        least, most = shipped_profile().seconds_for_tree(_count_sources(tree), has_gpu=has_gpu)
+        hours = _hours(least, most, measure_speed(plan, cache), packs_wheel=True)
     disk = _DISK + _HERMETIC_CLANG_DISK * bool(tree.features.hermetic_compilers) + _GPU_DISK * has_gpu
     return Estimate(hours, None if settings.dbg else disk, _download_bytes(plan))
 

@@ -1,7 +1,7 @@
 """How much of a build is done and how long it has left, from the profile and the pace so far.
 
 Bazel's own count is no guide: its total grows, and one compile takes a thousand times as long as another. So each
-compile is weighed by its folder, and counts as done when its object appears.
+compile is weighed by its folder and its size, and counts as done when its object appears.
 """
 
 from __future__ import annotations

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import re
 from typing import NamedTuple
 
@@ -14,8 +15,12 @@ from tfbackend.about import PACKAGE
 from tfbackend.progress.analysis import Compile
 from tfbackend.tree.dependencies import plain_name
 
-# That build compiled neither LLVM nor any GPU code, so these two are guesses.
-_LLVM_SECONDS, _GPU_SECONDS = 5, 40
+# That build compiled neither LLVM nor any GPU code, so these are guesses: for one compile, and for the least and the
+# most that all of them add to a build. gRPC and the system's libraries count with LLVM.
+_LLVM_SECONDS, _LLVM_SHARE = 5, (0.15, 0.6)
+_GPU_SECONDS, _GPU_SHARE = 40, (0.2, 1.0)
+
+_USUAL_SOURCE_BYTES = 8000
 _C_AND_ASSEMBLY = (".c", ".S", ".s", ".asm")
 _XLA_HOMES = re.compile(r"^(external/(local_)?xla/|tensorflow/compiler/(?=xla(/|$)))")
 _GPU_OBJECT = re.compile(r"\.cu(\.pic)?\.o(bj)?$")
@@ -28,7 +33,13 @@ class Profile(NamedTuple):
     seconds_before: float  # Analysis and counting, which more cores do not shorten.
     seconds_after: float  # The last links and the packing, likewise.
     c_seconds: float  # The mean of a compile of C or assembly.
-    folders: dict[str, float]  # That of C++, in each. The longest folder that matches applies, and "" always does.
+    folders: dict[str, float]  # For a C++ file of the usual size. The longest that matches applies, and "" always does.
+
+    def seconds_for_tree(self, sources: int, *, has_gpu: bool) -> tuple[float, float]:
+        """The least and the most for all the compiles of a tree that has this many .cc files."""
+        measured = self.compile_seconds * sources / self.sources
+        least, most = (measured * (1 + llvm + gpu * has_gpu) for llvm, gpu in zip(_LLVM_SHARE, _GPU_SHARE))
+        return least, most
 
     def seconds_for(self, needed: Compile) -> float:
         if needed.source and needed.source.endswith(_C_AND_ASSEMBLY):
@@ -40,7 +51,12 @@ class Profile(NamedTuple):
         folder = folder_of(needed.output)
         while folder not in self.folders:
             folder = folder.rpartition("/")[0]
-        return self.folders[folder]
+        return self.folders[folder] * size_factor(needed.source_bytes)
+
+
+def size_factor(source_bytes: int | None) -> float:
+    """A longer file also includes more, but far from in proportion. The square root fits the real build best."""
+    return math.sqrt(source_bytes / _USUAL_SOURCE_BYTES) if source_bytes else 1
 
 
 @functools.cache
