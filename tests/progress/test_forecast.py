@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from rig import tools, write
+from rig.checkout import add_step
 from rig.hosts import plan_for
 from tfbackend.bazel import find
 from tfbackend.progress.analysis import Compile
@@ -147,6 +148,30 @@ def test_a_sample_that_fails_ends_the_build_before_the_rest_is_begun(checkout):
     said = checkout.tfbackend("build", ok=False, skip_checks="disk,memory", bazel_flags="--copt=-includenowhere.h")
     assert "nowhere.h" in said
     assert "--aspects=" in checkout.log.split("tfbackend: running ")[-1]
+
+
+def test_a_download_that_fails_once_costs_a_first_build_neither_its_count_nor_its_samples(checkout, tmp_path):
+    rule = f"""
+def _flaky(ctx):
+    if ctx.execute(["mkdir", "{tmp_path}/tried"]).return_code == 0:
+        fail("Error downloading [http://localhost/a.tar] to a.tar: Connection reset")
+    ctx.file("BUILD", 'exports_files(["BUILD"])')
+flaky = repository_rule(_flaky)
+"""
+    checkout.write({"tensorflow/core/kernels/BUILD": "", "flaky.bzl": rule})
+    checkout.append("WORKSPACE", '\nload("//:flaky.bzl", "flaky")\nflaky(name = "flaky")\n')
+    add_step(checkout, "touch $@", after=["@flaky//:BUILD"])
+    checkout.build(skip_checks="disk,memory", bazel_flags="--copt=-DAFTER_A_RETRY")
+    assert "Trying again" in checkout.said
+    assert "--aspects=" in checkout.log
+
+
+def test_an_analysis_that_fails_is_not_repeated(checkout):
+    checkout.write({"tensorflow/core/kernels/BUILD": ""})
+    add_step(checkout, "touch $@", after=["//nowhere"])
+    said = checkout.tfbackend("build", ok=False, skip_checks="disk,memory", bazel_flags="--copt=-DNOT_ANALYSED")
+    assert "nowhere" in said
+    assert checkout.log.count("tfbackend: running ") == 1
 
 
 def test_samples_that_cannot_be_chosen_do_not_fail_the_build(checkout):

@@ -15,7 +15,7 @@ from tfbackend.bazel.find import Bazel
 from tfbackend.bazel.server import kill_orphaned_actions
 from tfbackend.building.configure import local_wheels_hidden
 from tfbackend.building.listeners import Build, Listeners
-from tfbackend.building.memory.watch import WatchFailed, restart_flags, watching_memory
+from tfbackend.building.memory.watch import WatchFailed, watch_flags, watching_memory
 from tfbackend.building.module_lock import keep_lock
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.staleness import guarding_against_staleness
@@ -56,16 +56,22 @@ class Runner:
     def build(self, targets: Sequence[str], *flags: str) -> Built:
         """Build these targets, with the guards against stale results."""
         recovery = Recovery.after_checking_remote(self.plan)
+        failed_analysis: list[BackendError] = []
 
         def analyse() -> bool:
-            with self._events_file() as events:
-                return self._run_bazel(targets, [*flags, *recovery.flags, "--nobuild"], (), events) == 0
+            try:
+                self.run(targets, [*flags, "--nobuild"], recovery)
+            except BackendError as failure:
+                failed_analysis.append(failure)
+            return not failed_analysis
 
         with guarding_against_staleness(self.plan, self._cache, self.did_work) as guarding_flags:
             build = Build(self.plan, self.bazel, targets, self.record.fields["commit"], analyse)
             built = None
             try:
                 self._listeners.notify(lambda listener: listener.on_build_start(build))
+                if failed_analysis and not self.plan.keeps_going:  # The build would only fail in the same way.
+                    raise failed_analysis[0]
                 if first_part := self._listeners.first_part():
                     self._run_part(targets, [*flags, *guarding_flags, *first_part], recovery)
                 built = self.run(targets, [*flags, *guarding_flags], recovery)
@@ -129,7 +135,7 @@ class Runner:
         memory_watch: MemoryWatch | None = None,
     ) -> int:
         plan = self.plan
-        ours = [*REPORTING, f"--build_event_json_file={events}", *(restart_flags(plan) if memory_watch else [])]
+        ours = [*REPORTING, f"--build_event_json_file={events}", *(watch_flags(plan) if memory_watch else [])]
         command = build_command(plan, [*self.bazel.command, *startup], targets, [*ours, *flags])
         environment = plan.environment | self.bazel.environment
         code = None

@@ -105,6 +105,11 @@ class Plan(NamedTuple):
         return self.memory_watch.jobs if self.memory_watch else self.jobs
 
     @property
+    def keeps_going(self) -> bool:
+        """Whether the user wants Bazel to go on after an error."""
+        return "--keep_going" in self.options or "-k" in self.options
+
+    @property
     def disk_cache(self) -> Path | None:
         """The disk cache that Bazel will use. The user's own rc or flags may overrule the setting."""
         return self.options.folder("disk_cache", self.facts.tree.root)

@@ -34,8 +34,7 @@ class SamplesFirst(Listener):
         plan, count = build.plan, self._counter.count
         self._flags = []
         is_mostly_unbuilt = count and 2 * len(count.to_run) > len(count.needed)
-        wants_every_error = "--keep_going" in plan.options or "-k" in plan.options
-        is_worthwhile = is_mostly_unbuilt and not wants_every_error and plan.most_jobs <= _MOST_JOBS
+        is_worthwhile = is_mostly_unbuilt and not plan.keeps_going and plan.most_jobs <= _MOST_JOBS
         if count and is_worthwhile and plan.facts.bazel.has_required_aspects:
             self._flags = flags_to_compile_samples(plan, {each.output: kind_of(each.output) for each in count.to_run})
 

@@ -27,11 +27,13 @@ class WatchFailed(Exception):
     """Memory is no longer watched, so Bazel must not go on with a job on each core."""
 
 
-def restart_flags(plan: Plan) -> list[str]:
-    """What Bazel needs to run a compile again after we have ended it."""
-    if not plan.facts.bazel.retries_crashed_actions:
-        return []
-    return [f"--experimental_local_retries_on_crash={policy.MOST_RESTARTS}"]
+def watch_flags(plan: Plan) -> list[str]:
+    flags = []
+    if plan.facts.bazel.retries_crashed_actions:  # So that it runs a compile again after we have ended it.
+        flags.append(f"--experimental_local_retries_on_crash={policy.MOST_RESTARTS}")
+    if plan.most_jobs > plan.jobs:  # A failure of the watch is acted on at Bazel's next line.
+        flags.append("--show_progress")
+    return flags
 
 
 @contextlib.contextmanager
