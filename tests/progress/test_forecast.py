@@ -33,15 +33,20 @@ COMPILES = [compile_in("light" if number < 100 else "heavy", f"{number}.cc") for
 class Playback:
     """A build of COMPILES on one core, by a clock of our own."""
 
-    def __init__(self, folder, already_made=0):
+    def __init__(self, folder, already_made=0, predicted_slowness=1):
         self.folder, self.now, self.to_run = folder, 1000.0, COMPILES[already_made:]
         count = Count(COMPILES, list(self.to_run), folder)
-        self.forecast = Forecast(count, PROFILE, Speed(1, 1), packs_wheel=True, clock=lambda: self.now)
+        speed = Speed(predicted_slowness, 1)
+        self.forecast = Forecast(count, PROFILE, speed, packs_wheel=True, clock=lambda: self.now)
 
     def make(self, number, slowness):
         for _ in range(number):
             each = self.to_run.pop(0)
-            self.now += PROFILE.seconds_for(each) * slowness
+            end = self.now + PROFILE.seconds_for(each) * slowness
+            while self.now + 5 < end:
+                self.now += 5
+                self.forecast.done()
+            self.now = end
             os.utime(write(self.folder, {each.output: "object"}) / each.output, (self.now, self.now))
             self.forecast.done()
         self.forecast.look_again()
@@ -62,6 +67,12 @@ def test_the_pace_corrects_a_wrong_trial_by_a_tenth_of_the_way(tmp_path, slownes
     build = Playback(tmp_path)
     build.make(100, slowness)
     assert build.forecast.seconds_left() == pytest.approx(5700 * slowness, rel=0.3)
+
+
+def test_long_compiles_on_a_slow_machine_are_not_taken_for_cache_hits(tmp_path):
+    build = Playback(tmp_path, predicted_slowness=4)
+    build.make(150, slowness=4)
+    assert build.forecast.seconds_left() == pytest.approx((50 * 54 + 300) * 4, rel=0.02)
 
 
 def test_neither_cache_hits_nor_a_night_asleep_count_as_the_pace(tmp_path):

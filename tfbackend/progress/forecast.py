@@ -42,6 +42,7 @@ class Forecast:
         # The pace is the one over the other. They start as if some work had been seen to go at the predicted pace.
         self._work_seen = _TRUST_IN_TRIAL * sum(self._waiting.values())
         self._seconds_seen = self._work_seen * speed.pace
+        self._seconds_since_work = 0.0  # A long compile spans many polls.
 
     def done(self) -> Done:
         compiles_left, work_left = self._left()
@@ -84,9 +85,14 @@ class Forecast:
         now = self._clock()
         seconds, self._last_poll = now - self._last_poll, now
         work = sum(self._waiting.pop(output) for output in list(self._waiting) if self._is_made(output))
-        if seconds < _SECONDS_ASLEEP and work * self._pace < seconds * _TOO_QUICK_TO_COMPILE:
-            self._seconds_seen += seconds
-            self._work_seen += work
+        if seconds >= _SECONDS_ASLEEP:
+            return
+        self._seconds_since_work += seconds
+        if work:
+            if work * self._pace < self._seconds_since_work * _TOO_QUICK_TO_COMPILE:
+                self._seconds_seen += self._seconds_since_work
+                self._work_seen += work
+            self._seconds_since_work = 0
 
     def _is_made(self, output: str) -> bool:
         with contextlib.suppress(OSError):
