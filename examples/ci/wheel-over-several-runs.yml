@@ -1,7 +1,12 @@
 # A GitHub Actions workflow for a checkout in which `tfbackend init --vendor` has been committed.
 # Each run builds until shortly before the six-hour limit, saves what it has, and starts the next if it must.
 name: wheel
-on: workflow_dispatch
+on:
+  workflow_dispatch:
+    inputs:
+      runs:
+        description: The most runs in all, so that a cache that is lost each time cannot keep them going
+        default: "6"
 concurrency: wheel
 permissions:
   contents: read
@@ -48,8 +53,11 @@ jobs:
           key: bazel-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Go on in another run
         if: steps.build.outputs.status == '75'
-        run: gh workflow run wheel --ref "$GITHUB_REF_NAME"
+        run: |
+          [ "$RUNS" -gt 1 ] || { echo "No run is left. Start the workflow again to go on."; exit 1; }
+          gh workflow run wheel --ref "$GITHUB_REF_NAME" --field runs=$((RUNS - 1))
         env:
+          RUNS: ${{ inputs.runs }}
           GH_TOKEN: ${{ github.token }}
       - uses: actions/upload-artifact@v4
         if: steps.build.outputs.status == '0'

@@ -9,6 +9,7 @@ from tfbackend.progress.analysis import Compile
 from tfbackend.progress.estimate import Estimate, FirstBuildNotice, Hours, estimate_compiles, estimate_first_build
 from tfbackend.progress.profile import shipped_profile
 from tfbackend.state.cache import Cache
+from tfbackend.state.records import recording
 
 KERNELS = {"tensorflow/core/kernels/a.cc": ""}
 KERNEL = Compile("bazel-out/k8-opt/bin/tensorflow/core/kernels/_objs/a/a.pic.o", "key", "a.cc")
@@ -93,6 +94,25 @@ def test_doctor_ends_with_it_and_a_first_build_opens_with_it(like_the_profile, c
     assert 0 < reported["hours"][0] < reported["hours"][1]
     FirstBuildNotice(Cache()).on_session_start(plan_for(like_the_profile), {})
     assert capsys.readouterr().err.startswith("tfbackend: A first build here takes ")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "is_first"),
+    [
+        ({"state": "failed"}, True),
+        ({"state": "succeeded", "checkout": "another"}, True),
+        ({"state": "succeeded"}, False),
+        ({"state": "failed", "actions_run": 7000}, False),
+        ({"state": "interrupted", "done": {"count": 9, "total": 99, "unit": "compiles", "share": 0.1}}, False),
+    ],
+)
+def test_a_build_is_the_first_until_one_has_done_some_work(like_the_profile, tmp_path, capsys, earlier, is_first):
+    plan = plan_for(like_the_profile, state_dir=str(tmp_path / "state"))
+    with recording(plan.facts.state, {"goal": "wheel", "checkout": "this"}) as record:
+        pass
+    record.update(earlier)
+    FirstBuildNotice(Cache()).on_session_start(plan, {"checkout": "this", "log": "new"})
+    assert ("A first build" in capsys.readouterr().err) == is_first
 
 
 def test_a_project_that_is_not_tensorflow_gets_none(tree, cli):

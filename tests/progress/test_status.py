@@ -1,6 +1,12 @@
 import pytest
 
+from rig import write
+from rig.checkout import wait_for_next_tick
+from rig.hosts import plan_for
+from tfbackend.bazel import disk_cache
+from tfbackend.progress.history import resumed_build
 from tfbackend.progress.status import StatusLine
+from tfbackend.state.records import recording
 
 
 @pytest.mark.parametrize("timestamp", ["", "(12:00:01) "])
@@ -27,3 +33,15 @@ def test_a_resumed_build_counts_on_from_what_was_kept(monkeypatch, capsys, lines
     for text in lines:
         line.on_line(text)
     assert (line.done()["count"], line.done()["total"]) == (count, 390)
+
+
+def test_a_new_runner_with_only_the_disk_cache_resumes_the_build_that_made_it(tree, tmp_path):
+    plan, asked = plan_for(tree(), state_dir=str(tmp_path / "state")), {"goal": "wheel", "checkout": "this"}
+    with recording(plan.facts.state, asked) as stopped:
+        wait_for_next_tick(tmp_path)
+        disk_cache.claim(plan.disk_cache)
+        write(plan.disk_cache, {"ac/00/result": "kept"})
+    stopped.update({"state": "interrupted"})
+    assert resumed_build(plan, asked | {"log": "new"})["log"] == str(stopped.log)
+    (plan.disk_cache / "ac/00/result").unlink()
+    assert resumed_build(plan, asked | {"log": "new"}) is None

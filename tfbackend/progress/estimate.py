@@ -11,7 +11,7 @@ from tfbackend import console
 from tfbackend.building.listeners import Listener
 from tfbackend.plan.model import Plan
 from tfbackend.progress.analysis import Compile
-from tfbackend.progress.history import History, resumed_build
+from tfbackend.progress.history import earlier_records
 from tfbackend.progress.profile import shipped_profile
 from tfbackend.progress.speed import Speed, measure_speed
 from tfbackend.state.cache import Cache
@@ -112,7 +112,12 @@ class FirstBuildNotice(Listener):
         self._cache = cache
 
     def on_session_start(self, plan: Plan, record: RecordFields) -> None:
-        if not plan.facts.tree.features.full_size or History(plan).builds or resumed_build(plan, record):
+        if not plan.facts.tree.features.full_size or any(map(_has_built_something, earlier_records(plan, record))):
             return
         if sentence := estimate_first_build(plan, self._cache).describe():
             console.announce(sentence)
+
+
+def _has_built_something(record: RecordFields) -> bool:
+    is_part_done = "done" in record and record["done"]["count"] > 0
+    return record["state"] == "succeeded" or is_part_done or record.get("actions_run", 0) > 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -109,15 +109,21 @@ class History:
         return build.finished > disk_cache.last_trimmed(self._disk_cache)
 
 
+def earlier_records(plan: Plan, record: RecordFields) -> Iterator[RecordFields]:
+    """Those of the same checkout as this one, newest first."""
+    is_unpacked_anew = plan.facts.tree.sdist_identity is not None
+    for each in read_records(plan.facts.state, skip_newer=True):
+        if each["log"] != record["log"] and (is_unpacked_anew or each["checkout"] == record["checkout"]):
+            yield each
+
+
 def resumed_build(plan: Plan, record: RecordFields) -> RecordFields | None:
     """The stopped build that the one with this record goes on with, if the same was asked of both."""
-    others = (each for each in read_records(plan.facts.state, skip_newer=True) if each["log"] != record["log"])
-    is_unpacked_anew = plan.facts.tree.sdist_identity is not None
-    last = next((each for each in others if is_unpacked_anew or each["checkout"] == record["checkout"]), None)
+    last = next(earlier_records(plan, record), None)
     if last is None or last["state"] != "interrupted":
         return None
     cache = plan.disk_cache
-    if not output_folders(plan) and not (cache and cache.is_dir() and disk_cache.last_trimmed(cache) < last["started"]):
+    if not output_folders(plan) and not (cache and cache.is_dir() and disk_cache.last_trimmed(cache) < last["updated"]):
         return None
 
     def request(fields: RecordFields) -> object:
