@@ -82,6 +82,8 @@ def test_a_wheel_for_a_python_too_old_to_run_us(checkout):
     old = tools.python("3.8")
     assert "-cp38-cp38-" in checkout.build(python=old).name
     assert "import: minitf works" in checkout.tfbackend("verify", checkout.wheel, python=old)
+    on_path = {"PATH": f"{checkout.env['PATH']}:{old.parent}"}
+    assert "import: minitf works" in checkout.tfbackend("verify", checkout.wheel, env=on_path).splitlines()
     assert "would refuse the wheel" in checkout.run(*checkout.PIP, "install", "-C", f"python={old}", ".", ok=False)
 
 

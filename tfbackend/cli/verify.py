@@ -23,10 +23,11 @@ def run(arguments: Namespace) -> int:
     declare_public(wheel.absolute() for wheel in wheels)
     failed = []
     for wheel in wheels:
-        console.show(wheel.name)
+        if wheels[1:]:
+            console.show(wheel.name)
         try:
             for finding in verify(wheel, settings, state):
-                console.show_wrapped(finding, heading="  ", indent=4)
+                console.show_wrapped(finding, heading="  " if wheels[1:] else "", indent=4)
         except (BackendError, OSError) as error:
             console.error(str(error))
             failed.append(wheel.name)

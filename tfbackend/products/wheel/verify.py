@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +14,7 @@ from tfbackend import process
 from tfbackend.diagnose.failures.explain import explain_text
 from tfbackend.errors import BackendError
 from tfbackend.files import sha256
+from tfbackend.host.model import Python
 from tfbackend.host.python import named_python, running_python
 from tfbackend.plan.platforms import wheel_tag
 from tfbackend.products.wheelfile import Wheel, check_record, check_tags, open_wheel
@@ -45,8 +48,8 @@ elif hasattr(package, "build_options"):
 
 def verify(path: Path, settings: Settings, state: State) -> Iterator[str]:
     """Try the wheel, and yield each finding as soon as it is known."""
-    python = named_python(settings.python, Path.cwd(), ()) if settings.python else running_python()
     with open_wheel(path) as wheel:
+        python = _python_for(wheel, settings)
         yield f"version: {wheel.name} {wheel.version}"
         yield f"RECORD: all {check_record(wheel):,} files match"
         try:
@@ -69,6 +72,19 @@ def verify(path: Path, settings: Settings, state: State) -> Iterator[str]:
             f"{path.name} installs, but `{package}` fails with exit code {trial.code}.\n{trial.tail}",
             f"{causes[0].summary} {causes[0].fix}" if causes else "",
         )
+
+
+def _python_for(wheel: Wheel, settings: Settings) -> Python:
+    """The one that is named, or else the one on PATH with the wheel's version, if that is not ours."""
+    if settings.python:
+        return named_python(settings.python, Path.cwd(), ())
+    ours = running_python()
+    for tag in wheel.tags:
+        built_for = re.fullmatch(r"cp3(\d+t?)", tag.abi)
+        is_other = built_for and built_for[1] != f"{ours.version[1]}{ours.abi_flags}"
+        if built_for and is_other and (program := shutil.which(f"python3.{built_for[1]}")):
+            return named_python(program, Path.cwd(), ())
+    return ours
 
 
 def _origin(path: Path, state: State) -> str | None:
