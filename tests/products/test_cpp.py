@@ -12,6 +12,7 @@ from tfbackend.products.cpp.labels import source_at
 TEST = '#include "minitf/kernel.h"\nint main(int count, char**) { return count - 1; }\n'
 RULES = """
 [cc_test(name = "kernel_test" + device, srcs = ["kernel_test.cc"], deps = [":kernel"]) for device in ("_gpu", "_cpu")]
+cc_test(name = "static_test", srcs = ["static_test.cc"], deps = [":kernel"], linkstatic = True)
 cc_library(name = "pair", srcs = ["first.cc", "second.cc"])
 """
 
@@ -42,6 +43,16 @@ def test_a_test_is_found_by_its_file_and_gets_its_arguments(checkout):
     assert "run `tfbackend build minitf/kernel.cc`" in checkout.tfbackend("test", "minitf/kernel.cc", ok=False)
     checkout.build()
     assert checkout.actions == 0
+
+
+def test_a_statically_linked_test_uses_the_wheels_objects_and_a_label_starts_in_this_folder(checkout):
+    checkout.append("minitf/BUILD", RULES)
+    checkout.write({"minitf/static_test.cc": TEST})
+    checkout.build()
+    checkout.tfbackend("test", ":static_test", cwd=checkout.root / "minitf")
+    objects = checkout.root / "bazel-bin/minitf/_objs"
+    assert [path.name for path in objects.glob("kernel/*.o")] == ["kernel.pic.o"]
+    assert [path.name for path in objects.glob("static_test/*.o")] == ["static_test.pic.o"]
 
 
 def test_clangd_opens_a_file_with_a_generated_header(checkout):

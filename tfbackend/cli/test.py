@@ -55,8 +55,15 @@ def run(arguments: Namespace) -> int:
     ]
     if selection.files:
         console.say("This checkout has no editable install here, so Bazel builds and runs the tests.")
-    codes += [run_bazel_for(job, words) for words in runs]
+    codes += [run_bazel_for(job, [command, *_sharing_flags(job), *rest]) for command, *rest in runs]
     return next(filter(None, codes), 0)
+
+
+def _sharing_flags(job: Job) -> list[str]:
+    """The wheel's objects are position-independent. An optimised test would compile its own that are not."""
+    if job.settings.container or job.plan.facts.host.system != "linux" or job.plan.toolchain.crosstool:
+        return []
+    return ["--force_pic"]
 
 
 def _tests_of_branch(job: Job, install: Install | None) -> list[str]:

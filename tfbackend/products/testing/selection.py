@@ -17,6 +17,9 @@ from tfbackend.tree.sources import SOURCE_SUFFIXES
 _EXCLUDED_TAGS = ("no_oss", "oss_excluded", "manual", "benchmark-test", "v1only", "no_pip", "tpu", "requires-tpu")
 # The rc narrows a folder to the tests that TensorFlow runs by default. Bazel would do that to a named test too.
 _UNFILTERED = ("--test_size_filters=", "--test_tag_filters=", "--build_tag_filters=")
+# Bazel calls a test passed in which nothing ran, so it is to show what did.
+_SHOWING_CASES = "--test_summary=testcase"
+_COUNTING_CASES = (_SHOWING_CASES, "--test_sharding_strategy=disabled", "--test_env=GTEST_FAIL_IF_NO_TEST_SELECTED=1")
 _DOCTEST_RUNNER = "tensorflow/tools/docs/tf_doctest.py"
 _WITH_DOCTESTS = ("tensorflow/python/", "tensorflow/lite/python/")
 
@@ -33,7 +36,8 @@ class Narrowing(NamedTuple):
         if len(self.patterns) > 1:
             raise BackendError("Bazel's tests take only one -k.", "Run them once for each.")
         filters = [f"--test_filter={each if '*' in each else f'*{each}*'}" for each in self.patterns]
-        return [*filters, *(f"--test_arg={argument}" for argument in self.arguments)]
+        counting = _COUNTING_CASES if filters else ()
+        return [*filters, *counting, *(f"--test_arg={argument}" for argument in self.arguments)]
 
 
 class TestFile(NamedTuple):
@@ -77,7 +81,7 @@ def select(words: Sequence[str], root: Path) -> Selection:
     folders, labels = [], []
     for word in words:
         if word.removeprefix("-").startswith(("//", "@", ":")):
-            labels.append(word)
+            labels.append(_from_root(word, root))
             continue
         name, *case = word.split("::")
         path = _resolve_path(name, root)
@@ -103,6 +107,15 @@ def select(words: Sequence[str], root: Path) -> Selection:
     return Selection(files=files, folders=folders, labels=labels, cpp_files=cpp_files)
 
 
+def _from_root(label: str, root: Path) -> str:
+    """Bazel runs at the top of the checkout, where `:name` would no longer mean this folder's."""
+    sign, name = ("-", label[1:]) if label.startswith("-") else ("", label)
+    here = Path.cwd().resolve()
+    if not name.startswith(":") or not here.is_relative_to(root):
+        return label
+    return f"{sign}//{'/'.join(here.relative_to(root).parts)}{name}"
+
+
 def has_doctests(root: Path, path: Path) -> bool:
     """Whether a file is an ordinary module with examples that TensorFlow's doctest runner would try."""
     name = path.relative_to(root).as_posix()
@@ -114,7 +127,7 @@ def has_doctests(root: Path, path: Path) -> bool:
 def _tests_in(folder: Path) -> list[Path]:
     tests = list(folder.rglob("*_test.py"))
     if not tests:
-        raise BackendError(f"{folder} has no file named *_test.py.", "For other tests give a label, as //package:name.")
+        raise BackendError(f"{folder} has no file named *_test.py.", "For others give a label, such as //package:all.")
     return tests
 
 
@@ -130,7 +143,7 @@ def _resolve_path(name: str, root: Path) -> Path:
     if path != root and root not in path.parents:
         raise BackendError(f"{name} is outside the checkout {root}.", "Give one of its own tests.")
     if path.is_file() and path.suffix not in (".py", *SOURCE_SUFFIXES):
-        raise BackendError(f"{name} is neither Python nor C++.", "Give its label, such as //package:name.")
+        raise BackendError(f"{name} is no test.", "Name a .py or .cc file, or a label such as //package:name.")
     return path
 
 
@@ -156,15 +169,9 @@ def cpp_arguments(labels: Sequence[str], cases: Sequence[str], narrowing: Narrow
     named = [f"{start}{case}{end}" for case in cases for start in ("", "*/", "*.") for end in ("", ".*", "/*")]
     if named and narrowing.patterns:
         raise BackendError("A C++ test takes either -k or the name of a case.", "Leave one out.")
-    flags = [*_UNFILTERED, *narrowing.bazel_flags]
+    flags = [*_UNFILTERED, _SHOWING_CASES, *narrowing.bazel_flags]
     if named:
-        flags.append(f"--test_filter={':'.join(named)}")
-    if named or narrowing.patterns:  # Bazel calls a test passed in which nothing matched, so show what did.
-        flags += [
-            "--test_summary=testcase",
-            "--test_sharding_strategy=disabled",
-            "--test_env=GTEST_FAIL_IF_NO_TEST_SELECTED=1",
-        ]
+        flags += [f"--test_filter={':'.join(named)}", *_COUNTING_CASES]
     return _arguments(labels, flags)
 
 
