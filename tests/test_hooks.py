@@ -132,7 +132,8 @@ def test_it_works_installed_away_from_its_checkout(checkout, tmp_path, source):
     checkout.run(*checkout.PIP, "--python", python, "install", origin)
     checkout.git("rm", "--quiet", "--force", "pyproject.toml")
     checkout.run(python.with_name("tfbackend"), "init")
-    assert f"tfbackend @ {origin}" in (checkout.root / "pyproject.toml").read_text()
+    required = origin.replace("git+file://", "git+file://localhost")
+    assert f"tfbackend @ {required}" in (checkout.root / "pyproject.toml").read_text()
     install(checkout, python, "-C", "wheel_name=minitf")
 
 

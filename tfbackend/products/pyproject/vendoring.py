@@ -47,6 +47,7 @@ def own_requirement() -> str | None:
     if holds_secret(url):  # It is signed, so it would not serve for long anyway.
         return None
     if control := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/", 1)  # pip before 24.1 refuses git+file: with no host.
         url = f"{control['vcs']}+{url}@{control['commit_id']}"
     if "subdirectory" in origin:
         url += f"#subdirectory={origin['subdirectory']}"
