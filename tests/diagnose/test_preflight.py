@@ -8,9 +8,11 @@ import pytest
 from rig import tools, write
 from rig.hosts import LINUX, MACOS, WINDOWS, found, gcc, plan_for
 from rig.trees import FULL_SIZE, PACKAGE
+from tfbackend.console import size
 from tfbackend.diagnose import check_compiler
 from tfbackend.diagnose.check_toolkits import check_cuda_files
 from tfbackend.host.model import CudaToolkit, Python, Windows
+from tfbackend.plan.resources import disk_for_first_build
 from tfbackend.state.records import recording
 
 CUDA_HEADERS = [
@@ -108,10 +110,18 @@ def test_capabilities_are_tried_on_a_real_clang(tree, doctor):
     assert "unsupported CUDA gpu architecture: sm_120" in doctor(*common, "compute_capabilities=12.0")["cuda"]
 
 
-@pytest.mark.parametrize(("gigabytes", "level"), [(4, "error"), (20, "warning"), (100, "ok")])
+@pytest.mark.parametrize(("gigabytes", "level"), [(4, "error"), (12, "warning"), (100, "ok")])
 def test_disk_space(tree, monkeypatch, gigabytes, level):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: collections.namedtuple("Usage", "free")(gigabytes << 30))
     assert found("disk", plan_for(tree(extra=FULL_SIZE))).startswith(level)
+
+
+def test_the_disk_that_is_asked_for_is_the_estimate(tree, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: collections.namedtuple("Usage", "free")(30 << 30))
+    root = tree(extra=FULL_SIZE)
+    assert "Allow" not in found("disk", plan_for(root))
+    with_gpu = plan_for(root, cuda="true")
+    assert f"Allow {size(disk_for_first_build(with_gpu.facts))}." in found("disk", with_gpu)
 
 
 def test_memory(tree):

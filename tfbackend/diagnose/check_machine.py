@@ -14,11 +14,11 @@ from tfbackend import process
 from tfbackend.console import size
 from tfbackend.diagnose.findings import CheckContext, Finding, error, ok, warning
 from tfbackend.plan.model import Facts
-from tfbackend.plan.resources import MEGABYTES_PER_JOB
+from tfbackend.plan.resources import MEGABYTES_PER_JOB, disk_for_first_build
 
 _MB, _GB = 1 << 20, 1 << 30
 # Gentoo's package asks for 16 GB of disk and 5 GB of memory, with system libraries and no CUDA.
-_LEAST_FOR_OUTPUTS, _ENOUGH_FOR_OUTPUTS = 8 * _GB, 40 * _GB
+_LEAST_FOR_OUTPUTS = 8 * _GB
 _LEAST_TMP, _ENOUGH_TMP = 1 * _GB, 5 * _GB  # The wheel is packed there.
 _LEAST_FOR_ANYTHING = 50 * _MB
 _LEAST_MEMORY, _ENOUGH_MEMORY = 1024, 5 * 1024  # In megabytes.
@@ -43,7 +43,7 @@ def check_disk(context: CheckContext) -> Iterator[Finding]:
     outputs, temporary = plan.output_base or plan.facts.state.root, Path(tempfile.gettempdir())
     first_build = not (outputs / "execroot").exists()
     least = _LEAST_FOR_OUTPUTS if first_build else 0
-    enough = _ENOUGH_FOR_OUTPUTS if first_build else _LEAST_FOR_OUTPUTS
+    enough = disk_for_first_build(plan.facts) if first_build else _LEAST_FOR_OUTPUTS
     yield check_space(outputs, purpose="Bazel's outputs", setting="`state_dir`", least=least, enough=enough)
     yield check_space(temporary, purpose="temporary files", setting="TMPDIR", least=_LEAST_TMP, enough=_ENOUGH_TMP)
     if plan.facts.state.is_fallback:

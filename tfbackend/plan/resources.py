@@ -22,12 +22,20 @@ _MEGABYTES_PER_WATCHED_JOB = 500  # With less, more jobs would only wait.
 _SHARE_OF_MEMORY = 0.8  # The rest is for Bazel's server and the desktop.
 _REMOTE_JOBS = 64
 _SDIST_IDLE_SECONDS = 15
+# docs/performance.md says which of these were measured.
+_DISK, _HERMETIC_CLANG_DISK, _GPU_DISK = 20 << 30, 8 << 30, 20 << 30
 
 
 def resource_options(facts: Facts) -> Iterator[Option]:
     amount = facts.settings.local_ram_resources or _memory_budget(facts.settings, facts.host.memory)
     yield Option(f"{facts.bazel.memory_flag}={amount}", "local_ram_resources")
     yield Option(f"--jobs={job_count(facts.settings, facts.host.cores, facts.host.memory)}", "jobs")
+
+
+def disk_for_first_build(facts: Facts) -> int:
+    """The bytes that TensorFlow's wheel takes, with its downloads and the disk cache, and without debug information."""
+    has_gpu = facts.settings.cuda or facts.settings.rocm
+    return _DISK + _HERMETIC_CLANG_DISK * bool(facts.tree.features.hermetic_compilers) + _GPU_DISK * has_gpu
 
 
 def job_count(settings: Settings, cores: int, memory: int) -> int:

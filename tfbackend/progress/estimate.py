@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tfbackend import console
 from tfbackend.building.listeners import Listener
 from tfbackend.plan.model import Plan
+from tfbackend.plan.resources import disk_for_first_build
 from tfbackend.progress.analysis import Compile
 from tfbackend.progress.history import earlier_records
 from tfbackend.progress.profile import shipped_profile
@@ -25,7 +26,6 @@ _LONGEST_IN_MINUTES = 1.5  # Hours.
 
 # docs/performance.md says which of the figures below were measured.
 _SPREAD = (0.7, 1.4)  # Between compilers and flags, and between the trial and real compiles.
-_DISK, _HERMETIC_CLANG_DISK, _GPU_DISK = 20 * _GB, 8 * _GB, 20 * _GB
 _DOWNLOADS, _HERMETIC_CLANG_DOWNLOAD = 1 * _GB, 1_044_930_068
 
 
@@ -71,8 +71,7 @@ def estimate_first_build(plan: Plan, cache: Cache) -> Estimate:
     if not plan.options.last("remote_executor"):
         least, most = shipped_profile().seconds_for_tree(_count_sources(tree), has_gpu=has_gpu)
         hours = _hours(least, most, measure_speed(plan, cache), packs_wheel=True)
-    disk = _DISK + _HERMETIC_CLANG_DISK * bool(tree.features.hermetic_compilers) + _GPU_DISK * has_gpu
-    return Estimate(hours, None if settings.dbg else disk, _download_bytes(plan))
+    return Estimate(hours, None if settings.dbg else disk_for_first_build(plan.facts), _download_bytes(plan))
 
 
 def estimate_compiles(plan: Plan, cache: Cache, compiles: Iterable[Compile], *, packs_wheel: bool) -> Hours | None:
