@@ -34,6 +34,9 @@ def test_the_mkl_wheel_imports_after_everything_is_pruned(fresh, tmp_path):
     assert checkout.build(mkl="true").read_bytes() != first
     assert checkout.actions == 3
 
+    checkout.append("minitf/report.py", "# Edited.\n")
+    assert "# Edited." in member(checkout.build(mkl="true"), "minitf/report.py")
+
     checkout.tfbackend("cache", "prune", "--all")
     assert "mkl" in tools.run(python, "-c", "import minitf; print(minitf.build_options())")
 
@@ -86,11 +89,11 @@ def test_an_undefined_symbol_is_named_and_the_wheel_is_kept(checkout):
     assert "undefined symbol: _ZN6minitf9ForgottenEi" in tools.run(*checkout.PYTHON, "minitf", cwd=kept, ok=False)
 
 
-def test_a_wheel_is_checked_again_only_if_a_member_or_its_mode_has_changed(tree, tmp_path, monkeypatch):
+def test_a_wheel_is_checked_again_only_if_more_than_python_has_changed(tree, tmp_path, monkeypatch):
     plan, cache, checked = plan_for(tree()), Cache(), []
     monkeypatch.setattr(check, "trace", lambda wheel, *rest: checked.append(wheel) or trace(wheel, *rest))
-    for mode, times_checked in ((0o755, 1), (0o755, 1), (0o644, 2)):
-        wheel = make_wheel(tmp_path, {})
+    for mode, python, times_checked in ((0o755, b"a", 1), (0o755, b"a", 1), (0o755, b"b", 1), (0o644, b"b", 2)):
+        wheel = make_wheel(tmp_path, {"demo/module.py": python})
         with zipfile.ZipFile(wheel, "a") as archive:
             script = zipfile.ZipInfo("demo/run")
             script.external_attr = mode << 16

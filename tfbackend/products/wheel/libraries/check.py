@@ -5,6 +5,7 @@ Reading TensorFlow's binaries takes seconds, so each verdict is cached until a f
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 
 from tfbackend import console, process
@@ -23,6 +24,7 @@ from tfbackend.state.cache import Cache
 from tfbackend.state.venvs import ensure_venv
 
 _MOST_SYMBOLS_SHOWN = 10
+_PYTHON_AND_RECORD = (".py", ".dist-info/RECORD")
 
 
 def loadable(built: Path, plan: Plan, cache: Cache, bazel_bin: Path | None, output_base: Path) -> Path:
@@ -32,20 +34,32 @@ def loadable(built: Path, plan: Plan, cache: Cache, bazel_bin: Path | None, outp
         return built
     target = target_architecture(facts)
     search_path = plan.environment.get("LD_LIBRARY_PATH")
-    key = (LIBRARIES, contents_hash(built, cache), bazel_bin, search_path, target, facts.host.python.executable)
-    completed = cache.get_until_files_change(key, lambda: _examine(built, facts, bazel_bin, output_base))
-    return Path(completed or built)
+    key = (LIBRARIES, bazel_bin, search_path, target, facts.host.python.executable)
+    examine = functools.cache(lambda: _examine(built, facts, bazel_bin, output_base))
+
+    def complete() -> tuple[str | None, list[str]]:
+        completed, relied_on = examine()
+        return completed, [*relied_on, completed] if completed else relied_on
+
+    # An edit to Python cannot change the verdict, but a completed copy has to be written again.
+    if not cache.get_until_files_change((*key, contents_hash(built, cache, skipped=_PYTHON_AND_RECORD)), examine):
+        return built
+    return Path(cache.get_until_files_change((*key, "completed", contents_hash(built, cache)), complete) or built)
 
 
-def contents_hash(path: Path, cache: Cache) -> str:
-    """A hash of what is in a wheel. A packing script writes a new file each time, with the same members."""
+def contents_hash(path: Path, cache: Cache, skipped: tuple[str, ...] = ()) -> str:
+    """A hash of what is in a wheel, but for the members whose names end in one of `skipped`.
+
+    A packing script writes a new file each time, with the same members.
+    """
 
     def read() -> str:
         with open_wheel(path) as wheel:
-            members = [(each.filename, each.file_size, each.CRC, each.external_attr) for each in wheel.members()]
+            kept = (each for each in wheel.members() if not each.filename.endswith(skipped))
+            members = [(each.filename, each.file_size, each.CRC, each.external_attr) for each in kept]
             return short_hash(path.name, members)
 
-    known: str = cache.get(("contents", *file_signature(path)), read)
+    known: str = cache.get(("contents", *file_signature(path), skipped), read)
     return known
 
 
@@ -64,7 +78,7 @@ def _examine(built: Path, facts: Facts, bazel_bin: Path | None, output_base: Pat
             console.announce(f"Adding what the wheel rule left out: {console.short_list(list(linkage.to_add))}.")
             remove(completed.parent)
             write_completed(wheel, linkage, completed, _patchelf(facts) if linkage.to_redirect else None)
-            relied_on += [*linkage.to_add.values(), completed]
+            relied_on += linkage.to_add.values()
     return str(completed) if linkage.to_add else None, [str(path) for path in relied_on]
 
 
