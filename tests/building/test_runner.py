@@ -117,6 +117,13 @@ def test_a_killed_server_leaves_no_action_and_is_resumed(checkout, tmp_path):
     assert "Resuming with jobs=" in checkout.started_log.read_text()
 
 
+def test_a_server_that_cannot_start_is_not_taken_for_one_that_was_killed(fresh):
+    said = fresh().tfbackend("build", startup_flags="--host_jvm_args=-XX:+NoSuchOption", ok=False)
+    assert "Unrecognized VM option 'NoSuchOption'" in said
+    assert "Correct or remove that `--host_jvm_args`" in said
+    assert "memory" not in said
+
+
 def test_a_full_disk(fresh):
     checkout = fresh()
     filler = checkout.state / "filler"

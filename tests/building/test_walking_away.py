@@ -55,6 +55,21 @@ def test_a_limit_that_has_passed_starts_nothing_and_ctrl_c_is_not_taken_for_it(c
     assert "Interrupted" in capsys.readouterr().err
 
 
+def test_ctrl_z_pauses_bazel_and_its_actions_each_time(checkout, tmp_path):
+    stalled = Stalled(checkout, tmp_path)
+    with checkout.start(*checkout.PYTHON, "tfbackend", "build", as_shell_job=True) as started:
+        (action,) = wait_until(stalled.action)
+        everyone = [psutil.Process(started.pid), *checkout.servers(), action]
+        for _ in range(2):
+            started.send_signal(signal.SIGTSTP)
+            wait_until(lambda: all(each.status() == psutil.STATUS_STOPPED for each in everyone), 30)
+            started.send_signal(signal.SIGCONT)
+            wait_until(lambda: all(each.status() != psutil.STATUS_STOPPED for each in everyone), 30)
+            time.sleep(1)  # As long as a person would take.
+        action.kill()
+    assert started.returncode == 0
+
+
 def test_a_detached_build_outlives_its_terminal_and_can_be_followed_stopped_and_resumed(checkout, tmp_path):
     stalled = Stalled(checkout, tmp_path)
     tmux = [tools.program("tmux"), "-S", tmp_path / "tmux"]

@@ -110,10 +110,11 @@ class Checkout:
         return tools.run(*command, cwd=cwd or self.root, env=self.env | (env or {}), **options)
 
     @contextlib.contextmanager
-    def start(self, *command):
-        """Runs during the block, and is waited for after it."""
+    def start(self, *command, as_shell_job=False):
+        """Runs during the block, and is waited for after it. Only a shell's job can be stopped by Ctrl-Z."""
         with self.started_log.open("a") as log:
-            options = {"cwd": self.root, "env": self.env, "stdout": log, "stderr": log, "start_new_session": True}
+            options = {"cwd": self.root, "env": self.env, "stdout": log, "stderr": log}
+            options |= {"preexec_fn": os.setpgrp} if as_shell_job else {"start_new_session": True}
             started = subprocess.Popen([str(word) for word in command], **options)
         try:
             yield started

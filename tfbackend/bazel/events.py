@@ -68,6 +68,7 @@ class Outcome:
 
     actions_run: int = 0
     cache_hits: int = 0
+    has_started: bool = True  # False if Bazel's server never took the command.
     is_counted: bool = False  # False if Bazel died before it could count.
     errors: list[str] = field(default_factory=list)  # Bazel's own messages, and what failed actions printed.
     action_exit_codes: list[int] = field(default_factory=list)
@@ -81,7 +82,7 @@ class Outcome:
 
 def read_outcome(path: Path) -> Outcome:
     """Read the counts and errors of one run from its build events. A run that was killed leaves few, or none."""
-    outcome = Outcome()
+    outcome = Outcome(has_started=path.exists())
     with contextlib.suppress(OSError, *_MALFORMED):
         for event in _events(path, _ABOUT_OUTCOME):
             if "buildMetrics" in event:

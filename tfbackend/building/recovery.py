@@ -76,7 +76,7 @@ class Recovery:
         failure = _transient_failure(code, outcome)
         if failure and self._prepare_retry(failure):
             return True
-        if self._services and code not in _OWN_FAULT:
+        if self._services and code not in _OWN_FAULT and outcome.has_started:
             self._drop_remote("The remote service failed")
             return True
         return False
@@ -111,7 +111,7 @@ class Recovery:
 
 
 def _transient_failure(code: int, outcome: Outcome) -> _TransientFailure | None:
-    if code in _SERVER_DIED:
+    if code in _SERVER_DIED and outcome.has_started:
         return _TransientFailure(_OUT_OF_MEMORY, _SERVER_DIED[code])
     if _KILLED.intersection(outcome.action_exit_codes):
         return _TransientFailure(_OUT_OF_MEMORY, "An action was killed, most likely for taking too much memory.")

@@ -19,6 +19,7 @@ from tfbackend.building.memory.watch import WatchFailed, watch_flags, watching_m
 from tfbackend.building.module_lock import keep_lock
 from tfbackend.building.recovery import Recovery
 from tfbackend.building.staleness import guarding_against_staleness
+from tfbackend.building.suspending import suspending_bazel_too
 from tfbackend.diagnose.failures.explain import explain_file
 from tfbackend.diagnose.failures.in_effect import InEffect
 from tfbackend.errors import BackendError
@@ -141,7 +142,11 @@ class Runner:
         code = None
         self.begin("starting Bazel")
         try:
-            with local_wheels_hidden(plan.facts.tree), watching_memory(plan, memory_watch) as check_watch:
+            with (
+                local_wheels_hidden(plan.facts.tree),
+                suspending_bazel_too(plan),
+                watching_memory(plan, memory_watch) as check_watch,
+            ):
                 code = self._stream(command, plan.facts.tree.root, environment, events.parent, check_watch)
         finally:
             if code not in _FINISHED_IN_ORDER and plan.output_base:
