@@ -84,3 +84,11 @@ def test_the_systems_hwloc_is_refused_where_the_tree_would_call_it_and_not_link_
     assert "links the system's only under a define" in found("defects", plan_for(root, system_libs="hwloc"))
     assert not found("defects", plan_for(root, system_libs="hwloc", bazel_flags="--define=with_numa_support=true"))
     assert not found("defects", plan_for(root))
+
+
+def test_the_systems_gif_draws_a_warning_where_the_last_link_would_lack_it(tree):
+    rule = 'common_lib_linkopts = {"tensorflow/tensorflow_cc": select({"//conditions:default": ["-z defs"]})}\n'
+    root = tree(extra=FULL_SIZE | {"tensorflow/python/BUILD": rule})
+    assert "--linkopt=-lgif" in found("defects", plan_for(root, system_libs="gif"))
+    assert not found("defects", plan_for(root, system_libs="gif", bazel_flags="--linkopt=-lgif"))
+    assert not found("defects", plan_for(root, system_libs="gif", pywrap="false"))
