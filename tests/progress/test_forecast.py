@@ -31,7 +31,7 @@ COMPILES = [compile_in("light" if number < 100 else "heavy", f"{number}.cc") for
 
 
 class Playback:
-    """A build of COMPILES on one core, by a clock of our own. As in TensorFlow, its first half beats the profile."""
+    """A build of COMPILES on one core, by a clock of our own."""
 
     def __init__(self, folder, already_made=0, predicted_slowness=1):
         self.folder, self.now, self.to_run = folder, 1000.0, COMPILES[already_made:]
@@ -42,8 +42,7 @@ class Playback:
     def make(self, number, slowness):
         for _ in range(number):
             each = self.to_run.pop(0)
-            is_early = sum(map(PROFILE.seconds_for, self.to_run)) > PROFILE.compile_seconds / 2
-            end = self.now + PROFILE.seconds_for(each) * slowness * (0.75 if is_early else 1)
+            end = self.now + PROFILE.seconds_for(each) * slowness
             while self.now + 5 < end:
                 self.now += 5
                 self.forecast.done()

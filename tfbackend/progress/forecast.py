@@ -22,11 +22,8 @@ from tfbackend.state.records import Done
 
 _SECONDS_BETWEEN_POLLS = 5
 _SECONDS_ASLEEP = 120  # A longer gap between two polls means that the machine was suspended.
-_TRUST_IN_TRIAL = 0.02  # The pace that the trial predicts counts as much as this share of the work, seen done.
+_TRUST_IN_TRIAL = 0.03  # The pace that the trial predicts counts as much as this share of the work, seen done.
 _TOO_QUICK_TO_COMPILE = 20  # Objects that appear this many times faster than the pace came from a cache.
-# Compiles that wait for no generated header go first, and they are the lighter ones of their folders. So in the first
-# half of a build, a compile shows the pace as if it were only this share of its work.
-_WEIGHT_OF_EARLY_WORK = 0.75
 _BAR_WIDTH = 10
 
 
@@ -93,9 +90,8 @@ class Forecast:
         self._seconds_since_work += seconds
         if work:
             if work * self._pace < self._seconds_since_work * _TOO_QUICK_TO_COMPILE:
-                is_early = sum(self._waiting.values()) > self._all_work / 2
                 self._seconds_seen += self._seconds_since_work
-                self._work_seen += work * _WEIGHT_OF_EARLY_WORK if is_early else work
+                self._work_seen += work
             self._seconds_since_work = 0
 
     def _is_made(self, output: str) -> bool:
