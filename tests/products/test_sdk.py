@@ -142,3 +142,13 @@ def test_a_wheel_built_with_libcxx_gives_its_flags_and_the_headers_that_it_keeps
     assert "GLIBCXX" not in tools.run(*query, "--cflags", env=environ)
     assert (prefix / "include/utf8_validity.h").exists()
     assert (prefix / "include/ml_dtypes/include/float8.h").exists()
+
+
+def test_protobufs_generated_headers_are_where_tensorflows_include_them(tmp_path, cli):
+    protobuf = "tensorflow/include/google/protobuf"
+    made = {
+        f"{protobuf}/_virtual_imports/{name}_proto/google/protobuf/{name}.pb.h": "made" for name in ("any", "empty")
+    }
+    cli("sdk", make_wheel(tmp_path, SDK | made | {f"{protobuf}/empty.pb.h": "own"}), "--prefix", tmp_path / "prefix")
+    headers = tmp_path / "prefix/include/google/protobuf"
+    assert [(headers / name).read_text() for name in ("any.pb.h", "empty.pb.h")] == ["made", "own"]

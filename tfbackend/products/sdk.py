@@ -44,6 +44,8 @@ _SPECIAL_CHARACTERS = {
 # Recent wheels have these only in their repositories' folders, though TensorFlow's headers include them from the top.
 _HOISTED = re.compile(r"third_party/utf8_range/(utf8_\w+\.h)|(ml_dtypes/include/\w+\.h)")
 _HOISTED_FROM = ("protobuf", "com_google_protobuf", "ml_dtypes_py")
+# Protobuf's own messages, such as any.pb.h, are at the top only in a wheel whose gRPC was built from source.
+_GENERATED_BY_PROTOBUF = re.compile(r"include/google/protobuf/_virtual_imports/\w+/(google/protobuf/\w+\.pb\.h)")
 
 
 def library_flags(bazel: BazelFeatures) -> list[str]:
@@ -117,6 +119,8 @@ def wheel_sources(wheel: Wheel) -> Sources:
 
 
 def _hoisted(name: str) -> str | None:
+    if generated := _GENERATED_BY_PROTOBUF.fullmatch(name):
+        return f"include/{generated[1]}"
     repository, _, below = name.removeprefix("include/external/").partition("/")
     found = _HOISTED.fullmatch(below) if plain_name(repository) in _HOISTED_FROM else None
     return f"include/{found[1] or found[2]}" if found else None
