@@ -61,6 +61,7 @@ class _Report:
     def __init__(self, path: str) -> None:
         self._path = path
         self._process = os.getpid()
+        self.has_begun = False
         self._running: list[unittest.TestResult] = []  # The result of each case that has begun, outermost first.
 
     def add(self, outcome: str, name: str, detail: str = "") -> None:
@@ -90,6 +91,8 @@ class _Report:
     def _reporting(self, method: Any, outcome: str) -> Any:
         def report_and_call(result: unittest.TestResult, test: Any, *details: Any) -> Any:
             if self._running and result is not self._running[0]:  # A case runs another, which may be meant to fail.
+                return method(result, test, *details)
+            if not self.has_begun and isinstance(test, unittest.FunctionTestCase):  # absl probes unittest at import.
                 return method(result, test, *details)
             name = _name_of(getattr(test, "test_case", test))  # A subtest counts for its case.
             if outcome:
@@ -134,6 +137,7 @@ def _choose_cases(names: list[str], patterns: list[str], module: str | None, sou
                 if not any(is_named(each, name) for each in all_names):
                     report.add("unknown", name, " ".join(each for each in all_names if not each.endswith(_NOT_A_TEST)))
             program.test = unittest.TestSuite(case for case, name in zip(cases, all_names) if is_chosen(name))
+        report.has_begun = True
         report.add("began", "")
         try:
             run_tests(program)
