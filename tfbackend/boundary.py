@@ -8,7 +8,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import FrameType
 
 from tfbackend import console, process, secrets
 from tfbackend.errors import BackendError
@@ -28,7 +29,7 @@ def reporting_failures() -> Iterator[None]:
     secrets.register_environment()
     _replace_closed_streams()
     try:
-        with _signals_as_interrupts():
+        with handling_signals(signal.default_int_handler, "SIGTERM", "SIGHUP"):
             yield
     except BackendError as error:
         console.error(str(error))
@@ -70,9 +71,10 @@ def _replace_closed_streams() -> None:
 
 
 @contextlib.contextmanager
-def _signals_as_interrupts() -> Iterator[None]:
+def handling_signals(handler: Callable[[int, FrameType | None], object], *names: str) -> Iterator[None]:
+    """Handle those of these signals that this system has, during the block."""
     with contextlib.ExitStack() as restore:
-        for name in ("SIGTERM", "SIGHUP"):
+        for name in names:
             number = getattr(signal, name, None)
             # A signal that is ignored, as under nohup, stays ignored.
             if (
@@ -80,6 +82,6 @@ def _signals_as_interrupts() -> Iterator[None]:
                 and threading.current_thread() is threading.main_thread()
                 and signal.getsignal(number) is signal.SIG_DFL
             ):
-                signal.signal(number, signal.default_int_handler)
+                signal.signal(number, handler)
                 restore.callback(signal.signal, number, signal.SIG_DFL)
         yield

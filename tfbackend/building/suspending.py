@@ -7,24 +7,18 @@ from __future__ import annotations
 
 import contextlib
 import signal
-import sys
-import threading
 from collections.abc import Iterator
 
 import psutil
 
 from tfbackend import process
 from tfbackend.bazel.server import running_server
+from tfbackend.boundary import handling_signals
 from tfbackend.building.configure import output_bases
 from tfbackend.plan.model import Plan
 
 
-@contextlib.contextmanager
-def suspending_bazel_too(plan: Plan) -> Iterator[None]:
-    if sys.platform == "win32":
-        yield
-        return
-
+def suspending_bazel_too(plan: Plan) -> contextlib.AbstractContextManager[None]:
     def suspend(number: int, _frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)
         servers = list(filter(None, map(running_server, output_bases(plan))))
@@ -34,11 +28,7 @@ def suspending_bazel_too(plan: Plan) -> Iterator[None]:
             signal.raise_signal(number)  # It returns after `fg` or `bg`.
         signal.signal(number, suspend)
 
-    with contextlib.ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTSTP) is signal.SIG_DFL:
-            signal.signal(signal.SIGTSTP, suspend)
-            restore.callback(signal.signal, signal.SIGTSTP, signal.SIG_DFL)
-        yield
+    return handling_signals(suspend, "SIGTSTP")
 
 
 def _running_below(servers: list[psutil.Process]) -> Iterator[psutil.Process]:
