@@ -84,6 +84,39 @@ def test_a_system_header_that_changes_is_shadowed_or_vanishes_redoes_only_its_re
     assert (checkout.root / ".tf_configure.bazelrc").read_text() == rc
 
 
+def test_a_checked_in_header_that_hides_a_generated_one_is_never_stale(toolchain):
+    checkout = toolchain.checkout
+    rules = """
+genrule(name = "generate", srcs = ["schema.txt"], outs = ["schema.h"], cmd = "cp $< $@")
+cc_library(name = "schema", hdrs = ["schema.h"], includes = ["."])
+"""
+    checkout.append("minitf/BUILD", rules)
+    replace(checkout.root / "minitf/BUILD", 'hdrs = ["kernel.h"],', 'hdrs = ["kernel.h"], deps = [":schema"],')
+    checkout.write({"minitf/kernel.cc": '#include "minitf/schema.h"\n' + toolchain.source("SCHEMA")})
+
+    def set_schema(checked_in, generated):
+        checkout.write({"minitf/schema.h": f"#define SCHEMA {checked_in}\n", "minitf/schema.txt": f"// {generated}\n"})
+
+    for number in (1, 2, 1, 2):
+        set_schema(number, "old")
+        assert toolchain.total() == number
+    assert "minitf/schema.h changed, so the compiles that read it will be redone" in checkout.said
+
+    set_schema(3, "old")
+    checkout.bazel("build", WHEEL_TARGET)
+    assert toolchain.total() == 3
+
+    # Two versions, in which both headers differ, have keys of their own. They must not evict each other in turn.
+    for version in [(4, "new"), (3, "old")]:
+        set_schema(*version)
+        toolchain.total()
+    for version in [(4, "new"), (3, "old")]:
+        set_schema(*version)
+        assert toolchain.total() == version[0]
+        assert "so the compiles that read it" not in checkout.said
+    assert checkout.actions == 0
+
+
 def test_a_header_that_only_bazel_typed_by_hand_has_read_is_followed(toolchain):
     checkout = toolchain.checkout
     checkout.tfbackend("configure")

@@ -138,8 +138,7 @@ def test_a_ledger_is_as_shared_as_its_cache_whatever_the_umask(staged):
         staged.build("a")
     finally:
         os.umask(umask)
-    (ledger,) = staged.disk_cache.glob("*.json")
-    assert stat.S_IMODE(ledger.stat().st_mode) == 0o660
+    assert {stat.S_IMODE(ledger.stat().st_mode) for ledger in staged.disk_cache.glob("*.json")} == {0o660}
 
 
 def test_a_cache_that_cannot_be_written_fails_no_build_and_is_left_out_while_it_is_stale(staged, tmp_path, capsys):

@@ -6,12 +6,13 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from tfbackend.files import last_changed
 
 _WORD_OF_MAKEFILE = re.compile(r"(?:\\ |[^\s\\])+")
+_HOLDS_NO_OWN_HEADER = re.compile(r"external|_objs|_virtual_includes|.*\.runfiles")
 
 
 def workspace_of(output_base: Path) -> Path | None:
@@ -29,6 +30,15 @@ def written_since(bazel_out: Path, moment: float) -> Iterator[Path]:
         yield from (path for path in paths if not path.is_symlink() and last_changed(path) >= moment)
 
 
+def generated_headers(bazel_out: Path) -> Iterator[tuple[str, Path]]:
+    """The headers that the checkout's own rules have made, each with the name by which it is included."""
+    for top in bazel_out.glob("*/bin"):
+        for folder, folders, names in os.walk(top):
+            folders[:] = [name for name in folders if not _HOLDS_NO_OWN_HEADER.fullmatch(name)]
+            paths = (Path(folder, name) for name in names if name.endswith((".h", ".hpp", ".inc")))
+            yield from ((path.relative_to(top).as_posix(), path) for path in paths)
+
+
 def is_dependency_file(path: Path) -> bool:
     """Whether this is the `.d` file in which a compiler lists what it read."""
     return path.suffix == ".d" and "_objs" in path.parts
@@ -36,6 +46,12 @@ def is_dependency_file(path: Path) -> bool:
 
 def outputs_of_compile(dependency_file: Path) -> set[Path]:
     return {dependency_file, dependency_file.with_suffix(".o")}
+
+
+def of_readers(output_folders: Iterable[Path], headers: set[str]) -> set[Path]:
+    """The outputs of the compiles that read one of these headers."""
+    lists = (path for folder in output_folders for path in written_since(folder, 0) if is_dependency_file(path))
+    return {output for path in lists if headers & files_read(path) for output in outputs_of_compile(path)}
 
 
 def files_read(dependency_file: Path) -> set[str]:

@@ -1,4 +1,4 @@
-"""Guards a build against what Bazel does not notice: edits made while it runs, and changed system headers.
+"""Guards a build against what Bazel does not notice: edits made while it runs, and headers that are in no key.
 
 Bazel hashes a source before it runs an action. If the source changes in between, the result is filed under the old
 hash, and comes back once the edit is undone. An option in the rc keeps such a result out of the caches, and `Edits`
@@ -18,6 +18,7 @@ from typing import NamedTuple
 from tfbackend import console
 from tfbackend.bazel import outputs
 from tfbackend.building.configure import output_folders
+from tfbackend.building.hiding_headers import HidingHeaders
 from tfbackend.building.system_headers import SystemHeaders
 from tfbackend.files import last_changed, read_stored, short_hash, write_if_changed
 from tfbackend.plan.model import Plan
@@ -33,8 +34,11 @@ def guarding_against_staleness(plan: Plan, cache: Cache, did_work: Callable[[], 
 
     It yields the flags that this build needs.
     """
-    headers, edits = SystemHeaders(plan, cache), Edits(plan)
-    flags = headers.invalidate()
+    ledgers: list[SystemHeaders | HidingHeaders] = [SystemHeaders(plan, cache)]
+    if plan.disk_cache:
+        ledgers.append(HidingHeaders(plan, plan.disk_cache))
+    flags = [flag for ledger in ledgers for flag in ledger.invalidate()]
+    edits = Edits(plan)
     edits.invalidate()
     started = edits.start()
     try:
@@ -42,7 +46,8 @@ def guarding_against_staleness(plan: Plan, cache: Cache, did_work: Callable[[], 
     finally:
         # This must not cost the wheel, or hide the build's own error. The next build catches up, as after a kill.
         with contextlib.suppress(OSError):
-            headers.record(started, did_work=did_work())
+            for ledger in ledgers:
+                ledger.record(started, did_work=did_work())
             edits.record(started, did_work=did_work())
 
 

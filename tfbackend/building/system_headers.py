@@ -61,6 +61,15 @@ def _read_digests(path: Path) -> dict[str, str] | None:
     return {name: digest for name, digest in stored["headers"].items() if "\0" not in name} if stored else None
 
 
+def bypass_disk_cache(folder: Path | None, changed_names: str, error: OSError) -> list[str]:
+    """Warn that stale compiles cannot be evicted, and return the flags for a build without the cache."""
+    console.warn(
+        f"{changed_names} changed, and what read it cannot be deleted from {folder} ({error.strerror}). "
+        "This build goes without that disk cache. Have its owner build, or set `disk_cache` to your own folder."
+    )
+    return ["--disk_cache="]
+
+
 class SystemHeaders:
     def __init__(self, plan: Plan, cache: Cache) -> None:
         self._plan = plan
@@ -91,9 +100,7 @@ class SystemHeaders:
     def stale_outputs(self) -> set[Path]:
         """The outputs of this checkout's compiles that read a header which has changed since."""
         stale = self._with_shadowing_paths(self.changed())
-        files = self._dependency_files(since=0) if stale else []
-        readers = (path for path in files if stale & outputs.files_read(path))
-        return {output for reader in readers for output in outputs.outputs_of_compile(reader)}
+        return outputs.of_readers(output_folders(self._plan), stale) if stale else set()
 
     def invalidate(self) -> list[str]:
         """Before a build, delete the compiles that are stale. Return the flags that keep a cache from restoring one."""
@@ -109,12 +116,8 @@ class SystemHeaders:
         try:
             evicted = self._evict_readers(changed)
         except OSError as error:  # The ledgers stay as they are, so each build tries again.
-            console.warn(
-                f"{names} changed, and what read it cannot be deleted from {self._plan.disk_cache} ({error.strerror}). "
-                "This build goes without that disk cache. Have its owner build, or set `disk_cache` to your own folder."
-            )
             evicted = 0
-            flags.append("--disk_cache=")
+            flags += bypass_disk_cache(self._plan.disk_cache, names, error)
         else:
             self._outputs_ledger.digests |= changed
             self._outputs_ledger.save()
