@@ -167,6 +167,14 @@ def test_a_build_after_a_restore_does_nothing(checkout):
     assert re.search(r": 0 actions run, 0 cache hits", checkout.said)
 
 
+def test_compiles_are_restored_for_a_user_who_fetches_only_the_last_outputs(checkout):
+    checkout.write({".bazelrc.user": "build --remote_download_outputs=toplevel\n"})
+    checkout.build()
+    checkout.bazel("clean")
+    checkout.build()
+    assert checkout.actions == 0
+
+
 @pytest.mark.parametrize("version", ["6.5.0", "7.7.1"])
 def test_machines_share_a_cache_whatever_their_state_folder_and_other_packages(on_bazel, fresh, tmp_path, version):
     venv = tools.virtual_environment(tmp_path / "venv", "patchelf").parent.parent

@@ -78,9 +78,11 @@ def test_long_compiles_on_a_slow_machine_are_not_taken_for_cache_hits(tmp_path):
 def test_neither_cache_hits_nor_a_night_asleep_count_as_the_pace(tmp_path):
     build = Playback(tmp_path)
     build.make(150, slowness=0.002)
+    assert build.forecast.describe()[-1] == "coming from a cache"
     build.now += 8 * 3600
     build.make(10, slowness=1)
     assert build.forecast.seconds_left() == pytest.approx(40 * 54 + 300, rel=0.05)
+    assert build.forecast.describe()[-1] == "about 41 min left"
 
 
 def test_a_resumed_build_starts_from_what_is_kept_and_an_outdated_object_is_not_that(tmp_path):

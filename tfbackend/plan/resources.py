@@ -117,6 +117,8 @@ def cache_options(facts: Facts) -> Iterator[Option]:
     yield Option(facts.bazel.guard_flag, "an edit during a build stays out of the caches")
     if facts.bazel.keeps_lists_of_inputs_in_memory:
         yield Option("--noexperimental_inmemory_dotd_files", "a changed system header is noticed")
+        # Bazel then reads them from the disk, and fails if the user's `--remote_download_outputs` left them out.
+        yield Option("--remote_download_regex=.*[.]d", "a changed system header is noticed")
     if facts.bazel.leaves_cached_outputs_unfetched:
         # The legacy script, the SDK and tests that are run by hand read them.
         yield Option("--remote_download_outputs=all", "outputs stay usable when a cache is pruned")

@@ -43,6 +43,7 @@ class Forecast:
         self._work_seen = _TRUST_IN_TRIAL * sum(self._waiting.values())
         self._seconds_seen = self._work_seen * speed.pace
         self._seconds_since_work = 0.0  # A long compile spans many polls.
+        self._is_restoring = False  # The time left is then unknown: a cache cannot be asked what else it holds.
 
     def done(self) -> Done:
         compiles_left, work_left = self._left()
@@ -63,7 +64,7 @@ class Forecast:
         return [
             f"[{bar}] {int(share * 100)}%",
             f"{done['count']:,} of {done['total']:,} compiles",
-            f"about {_rounded(self.seconds_left())} left",
+            "coming from a cache" if self._is_restoring else f"about {_rounded(self.seconds_left())} left",
         ]
 
     @property
@@ -88,8 +89,9 @@ class Forecast:
         if seconds >= _SECONDS_ASLEEP:
             return
         self._seconds_since_work += seconds
+        self._is_restoring = work * self._pace > self._seconds_since_work * _TOO_QUICK_TO_COMPILE
         if work:
-            if work * self._pace < self._seconds_since_work * _TOO_QUICK_TO_COMPILE:
+            if not self._is_restoring:
                 self._seconds_seen += self._seconds_since_work
                 self._work_seen += work
             self._seconds_since_work = 0
