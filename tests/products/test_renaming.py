@@ -45,3 +45,18 @@ def test_all_that_repeats_the_name_is_renamed_once(tree, tmp_path):
         assert wheel.archive.read("demo-1.0+new.data/headers/a.h") == b"header"
     written = path.stat().st_ctime_ns
     assert renamed(built, plan, cache, tmp_path).stat().st_ctime_ns == written
+
+
+def test_members_before_the_first_that_changes_are_not_compressed_again(tree, tmp_path):
+    built = make_wheel(tmp_path, {"demo/a.py": "a" * 1000, "demo/b.py": "b" * 1000})  # It compresses nothing.
+    path = renamed(built, plan_for(tree(), label="new"), Cache(), tmp_path)
+    with open_wheel(path) as wheel:
+        assert check_record(wheel) == 5
+        assert [each.compress_size for each in wheel.members()[:2]] == [1000, 1000]
+    assert b"demo-1.0.dist-info" not in path.read_bytes()  # uv refuses a member that the index does not list.
+
+
+def test_a_member_that_the_record_lacks_is_added_to_it(tree, tmp_path):
+    built = make_wheel(tmp_path, {"demo/a.py": ""}, tampered={"demo/late.py": ""})
+    with open_wheel(renamed(built, plan_for(tree(), label="new"), Cache(), tmp_path)) as wheel:
+        assert check_record(wheel) == 5

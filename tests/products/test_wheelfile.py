@@ -6,7 +6,8 @@ import pytest
 
 from rig.wheels import make_wheel
 from tfbackend.errors import BackendError
-from tfbackend.products.wheelfile import Renaming, check_identity, check_record, check_tags, open_wheel, writing_wheel
+from tfbackend.products.renaming import Renaming, write_renamed
+from tfbackend.products.wheelfile import check_identity, check_record, check_tags, open_wheel
 from tfbackend.tree.identity import Identity
 
 
@@ -56,9 +57,7 @@ def test_a_rewritten_wheel_repeats_byte_for_byte_and_is_sound(tmp_path):
     built, name = make_wheel(tmp_path, {"demo/a.py": "text"}), "demo-1.0+mine-py3-none-any.whl"
     for folder in ("first", "second"):
         with open_wheel(built) as wheel:
-            renaming = Renaming(wheel, name)
-            with writing_wheel(tmp_path / folder / name, renaming.dist_info, compressed=True) as copy:
-                copy.copy_all(renaming)
+            write_renamed(Renaming(wheel, name), tmp_path / folder / name)
     assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "second" / name).read_bytes()
     with open_wheel(tmp_path / "first" / name) as wheel:
         check_record(wheel)

@@ -23,7 +23,8 @@ from tfbackend.plan.naming import identifying_options, identity_as_built
 from tfbackend.plan.options import EffectiveOptions
 from tfbackend.plan.platforms import wheel_tag
 from tfbackend.products.goals import staged_wheel
-from tfbackend.products.wheelfile import core_metadata, open_wheel, with_field
+from tfbackend.products.renaming import with_field
+from tfbackend.products.wheelfile import core_metadata, open_wheel
 from tfbackend.settings.model import Settings
 from tfbackend.systems import this_architecture, this_system
 from tfbackend.tree.identity import with_label

@@ -1,4 +1,4 @@
-"""Reads, checks, renames and writes wheel files."""
+"""Reads, checks and writes wheel files."""
 
 from __future__ import annotations
 
@@ -186,51 +186,12 @@ def record_hash(stream: IO[bytes], algorithm: str = "sha256", copy_to: IO[bytes]
     return f"{algorithm}={base64.urlsafe_b64encode(digest.digest()).decode().rstrip('=')}"
 
 
-class Renaming(NamedTuple):
-    wheel: Wheel
-    path_name: str  # The new file name.
-
-    @property
-    def dist_info(self) -> str:
-        return f"{self._stem}.dist-info"
-
-    def member(self, name: str) -> str:
-        """A member's new path."""
-        old = self.wheel.dist_info.removesuffix(".dist-info")
-        is_named_after_it = name.partition("/")[0] in (self.wheel.dist_info, f"{old}.data")
-        return self._stem + name.removeprefix(old) if is_named_after_it else name
-
-    def changed(self) -> dict[str, bytes]:
-        """The new contents of the members that say something else now, by their old paths."""
-        old_name, old_version, *_, old_platform = self.wheel.path.stem.split("-")
-        name, version, *_, python, abi, platform = self.path_name.removesuffix(".whl").split("-")
-        metadata, tags = (self.wheel.text(file).encode() for file in ("METADATA", "WHEEL"))
-        if name != old_name:
-            metadata = with_field(metadata, "Name", name)
-        if version != old_version:
-            metadata = with_field(metadata, "Version", version)
-        if platform != old_platform:
-            tags = with_field(tags, "Tag", f"{python}-{abi}-{platform}")
-        return {f"{self.wheel.dist_info}/METADATA": metadata, f"{self.wheel.dist_info}/WHEEL": tags}
-
-    @property
-    def _stem(self) -> str:
-        if self.path_name == self.wheel.path.name:  # Its folders may be spelled unlike its file.
-            return self.wheel.dist_info.removesuffix(".dist-info")
-        return "-".join(self.path_name.split("-")[:2])
-
-
-def with_field(text: bytes, name: str, value: str) -> bytes:
-    """METADATA or WHEEL with one header changed, and no other byte."""
-    return re.sub(rf"(?m)^{name}:[^\r\n]*".encode(), f"{name}: {value}".encode(), text, count=1)
-
-
 class WheelWriter:
     """Adds members to a new wheel. Those that we make are dated 1980, so that the same input gives the same bytes."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
+    def __init__(self, archive: zipfile.ZipFile, already_in_it: Iterable[Sequence[object]] = ()) -> None:
         self._archive = archive
-        self._record: list[tuple[str, str, int]] = []
+        self._record = list(already_in_it)
 
     def add(self, name: str, content: bytes) -> None:
         self._write(_new_entry(name, 0o644), io.BytesIO(content), len(content))
@@ -245,16 +206,6 @@ class WheelWriter:
         entry.external_attr = member.external_attr
         with wheel.archive.open(member) as source:
             self._write(entry, source, member.file_size)
-
-    def copy_all(self, renaming: Renaming) -> None:
-        """Add another wheel's members, under its new name."""
-        wheel, changed = renaming.wheel, renaming.changed()
-        for member in wheel.members():
-            name = member.filename
-            if name in changed:
-                self.add(renaming.member(name), changed[name])
-            elif name != wheel.record:
-                self.copy(wheel, member, renaming.member(name))
 
     def add_record(self, name: str) -> None:
         self.add(name, record_text([*self._record, (name, "", "")]).encode())

@@ -25,8 +25,9 @@ from tfbackend.products.editable.packing import NOT_LIVE, Contents, Origin, cont
 from tfbackend.products.editable.prebuilt import Unfit, candidates, check_similarity, is_auto, open_prebuilt
 from tfbackend.products.goals import staged_wheel
 from tfbackend.products.metadata import prepare_metadata, refuse_other_python
+from tfbackend.products.renaming import Renaming
 from tfbackend.products.rivals import warn_of_rival
-from tfbackend.products.wheelfile import Renaming, Wheel, open_wheel
+from tfbackend.products.wheelfile import Wheel, open_wheel
 from tfbackend.secrets import without_secrets
 from tfbackend.settings.model import DECLARATIONS, Recompiles, Source
 from tfbackend.settings.sources import canonical

@@ -17,7 +17,8 @@ from typing import NamedTuple
 from tfbackend.products.editable.finder import FRESHNESS_PREFIX, Finder
 from tfbackend.products.editable.freshness import Snapshot, exports_in
 from tfbackend.products.editable.overlay import MOVED, SWITCH_MODULES, Overlay
-from tfbackend.products.wheelfile import Renaming, Wheel, writing_wheel
+from tfbackend.products.renaming import Renaming
+from tfbackend.products.wheelfile import Wheel, writing_wheel
 
 FINDER_PREFIX = "_tfbackend_editable_"
 NOT_LIVE = "not-live.txt"

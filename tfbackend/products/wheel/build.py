@@ -18,17 +18,11 @@ from tfbackend.files import atomically, check_writable, file_signature, remove
 from tfbackend.host.programs import AUDITWHEEL, PATCHELF, locate_needed
 from tfbackend.plan.model import Plan
 from tfbackend.plan.toolchain import target_architecture
+from tfbackend.products.renaming import Renaming, write_renamed
 from tfbackend.products.wheel.libraries.check import contents_hash, loadable
 from tfbackend.products.wheel.packing_script import pack
 from tfbackend.products.wheel.repair import patchelf_for_repair, repair
-from tfbackend.products.wheelfile import (
-    Renaming,
-    check_identity,
-    check_tags,
-    metadata_differences,
-    open_wheel,
-    writing_wheel,
-)
+from tfbackend.products.wheelfile import check_identity, check_tags, metadata_differences, open_wheel
 from tfbackend.settings.model import Source
 from tfbackend.state.cache import Cache
 from tfbackend.state.layout import State, rescue
@@ -175,25 +169,19 @@ def final_name(built_name: str, plan: Plan) -> str:
 
 
 def renamed(built: Path, plan: Plan, cache: Cache, output_base: Path) -> Path:
-    """The wheel as it is, or a copy under its final name. That is kept, since writing it takes a minute."""
+    """The wheel as it is, or a copy under its final name. That is kept, so that it is checked only once."""
     path = output_base / "tfbackend/renamed" / final_name(built.name, plan)
     if path.name == built.name:
         return built
 
     def write() -> tuple[bool, list[str]]:
         remove(path.parent)
-        _write_copy(built, path)
+        with open_wheel(built) as wheel:
+            write_renamed(Renaming(wheel, path.name), path)
         return True, [str(path)]
 
     cache.get_until_files_change(("renamed", contents_hash(built, cache), path), write)
     return path
-
-
-def _write_copy(built: Path, path: Path) -> None:
-    with open_wheel(built) as wheel:
-        renaming = Renaming(wheel, path.name)
-        with writing_wheel(path, renaming.dist_info, compressed=True) as copy:
-            copy.copy_all(renaming)
 
 
 def invalidate_uv_cache(checkout: Path) -> None:
