@@ -80,6 +80,12 @@ def test_a_build_in_a_container(contained, tmp_path):
     assert contained.actions == 0 if fits else "would not fit this Python" in said
 
 
+def test_a_test_in_a_container_is_skipped_if_no_case_ran(contained):
+    contained.append("minitf/BUILD", 'sh_test(name = "empty", srcs = ["empty.sh"])\n')
+    contained.write({"minitf/empty.sh": "#!/bin/sh\necho '<testsuites/>' > $XML_OUTPUT_FILE\n"})
+    assert "SKIPPED       //minitf:empty" in contained.tfbackend("test", "//minitf:empty", ok=False)
+
+
 @pytest.mark.real
 def test_metadata_names_the_cuda_that_is_planned_inside(tree, engine, monkeypatch):
     root = tree("master", {f"{PACKAGE}/modify_setup_py.py": FILLER})

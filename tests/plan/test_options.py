@@ -14,6 +14,7 @@ from rig.checkout import add_step, member
 from rig.hosts import LINUX, MACOS, WINDOWS, plan_for
 from rig.trees import make_tree
 from tfbackend import rc_syntax
+from tfbackend.bazel.events import flags_to_write
 from tfbackend.building.memory.watch import watch_flags
 from tfbackend.building.runner import REPORTING
 from tfbackend.versions import numbers
@@ -95,7 +96,8 @@ def test_every_flag_that_we_emit_is_in_bazels_own_list(tmp_path, monkeypatch, ve
         for host in hosts
     ]
     plans.append(plan_for(make_tree(tmp_path / "xla", "xla"), bazel_version=version, cuda="true"))
-    flags = [*REPORTING, *(word for plan in plans for line in rc_syntax.parse(plan.rc_text) for word in line.words)]
+    flags = [word for plan in plans for line in rc_syntax.parse(plan.rc_text) for word in line.words]
+    flags += [*REPORTING, *flags_to_write("events.json")]
     flags += watch_flags(plans[0])
     names = {re.match(r"--(\w+)", flag)[1] for flag in flags} | {
         "build",

@@ -10,6 +10,7 @@ import contextlib
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ _MOST_OUTPUT_BYTES = 1 << 20
 _ABOUT_OUTPUTS = re.compile(rb'{"id":{"(namedSet|targetCompleted|workspace)"')
 # All but the console's text, and the events that are many and large in any build.
 _ABOUT_OUTCOME = re.compile(rb'{"id":{"(?!(progress|namedSet)")')
+_ABOUT_TESTS = re.compile(rb'{"id":{"testResult"')
 _CACHE_HITS = ("disk cache hit", "remote cache hit")
 _NOT_WORK = ("total", "internal", "action cache hit")
 _MALFORMED = (KeyError, TypeError, AttributeError, ValueError, RecursionError)
@@ -78,6 +80,17 @@ class Outcome:
     def did_work(self) -> bool:
         """Whether any output may have been written."""
         return bool(self.actions_run or self.cache_hits or not self.is_counted)
+
+
+@contextlib.contextmanager
+def events_file() -> Iterator[Path]:
+    """A temporary file for the build events. They hold the whole environment, so they are not kept."""
+    with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
+        yield Path(scratch, "events.json")
+
+
+def flags_to_write(events: Path) -> list[str]:
+    return [f"--build_event_json_file={events}", "--nobuild_event_json_file_path_conversion"]
 
 
 def read_outcome(path: Path) -> Outcome:
@@ -162,6 +175,17 @@ def _files_in(start: list[Any], sets: dict[str, Any]) -> Iterator[dict[str, Any]
             seen.add(number)
             pending += sets.get(number, {}).get("fileSets", [])
             yield from sets.get(number, {}).get("files", [])
+
+
+def read_test_reports(path: Path) -> dict[str, list[Path]]:
+    """The JUnit report of each shard, by the test's label."""
+    reports: dict[str, list[Path]] = {}
+    with contextlib.suppress(OSError, *_MALFORMED):
+        for event in _events(path, _ABOUT_TESTS):
+            for file in event.get("testResult", {}).get("testActionOutput", []):
+                if file["name"] == "test.xml":
+                    reports.setdefault(event["id"]["testResult"]["label"], []).append(_local_path(file, None))
+    return reports
 
 
 def _canonical_label(label: str) -> str:

@@ -88,10 +88,10 @@ def build_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Pat
         return next(record for record in read_records(job.state, skip_newer=True) if record["checkout"] == here)
 
 
-def run_in_container(job: Job, arguments: Sequence[str]) -> int:
+def run_in_container(job: Job, arguments: Sequence[str], folders: Sequence[Path] = ()) -> int:
     """Run a command of ours on this process's own streams, and return its exit status."""
     job.state.create()
-    with _invocation(job, arguments, []) as invocation:
+    with _invocation(job, arguments, folders) as invocation:
         return process.attached(invocation.command, env=invocation.environment)
 
 

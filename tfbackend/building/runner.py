@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tfbackend import console, process
-from tfbackend.bazel.events import Built, Outcome, read_outcome, read_outputs
+from tfbackend.bazel.events import Built, Outcome, events_file, flags_to_write, read_outcome, read_outputs
 from tfbackend.bazel.find import Bazel
 from tfbackend.bazel.server import kill_orphaned_actions
 from tfbackend.building.configure import local_wheels_hidden
@@ -32,7 +31,7 @@ from tfbackend.tree.sources import can_affect_compiles
 
 _FINISHED_IN_ORDER = (0, 1, 2)  # Exit codes with which Bazel has ended every action that it started.
 _MOST_EDITED = 1000
-REPORTING = ("--color=no", "--curses=no", "--show_progress_rate_limit=1", "--nobuild_event_json_file_path_conversion")
+REPORTING = ("--color=no", "--curses=no", "--show_progress_rate_limit=1")
 
 
 def build_command(plan: Plan, bazel: Sequence[str], targets: Sequence[str], flags: Sequence[str] = ()) -> list[str]:
@@ -85,7 +84,7 @@ class Runner:
     ) -> Built:
         """Run `bazel build`, and retry after a transient failure."""
         while True:
-            with self._events_file() as events:
+            with events_file() as events:
                 watch = None if "--nobuild" in flags else recovery.memory_watch
                 try:
                     code = self._run_bazel(targets, [*flags, *recovery.flags], startup, events, watch)
@@ -121,12 +120,6 @@ class Runner:
         if self.plan.native:
             console.warn("It is built for this CPU, and may stop with an illegal instruction on another.")
 
-    @contextlib.contextmanager
-    def _events_file(self) -> Iterator[Path]:
-        """A temporary file for the build events. They hold the whole environment, so they are not kept."""
-        with tempfile.TemporaryDirectory(prefix="tfbackend-") as scratch:
-            yield Path(scratch, "events.json")
-
     def _run_bazel(
         self,
         targets: Sequence[str],
@@ -136,7 +129,7 @@ class Runner:
         memory_watch: MemoryWatch | None = None,
     ) -> int:
         plan = self.plan
-        ours = [*REPORTING, f"--build_event_json_file={events}", *(watch_flags(plan) if memory_watch else [])]
+        ours = [*REPORTING, *flags_to_write(events), *(watch_flags(plan) if memory_watch else [])]
         command = build_command(plan, [*self.bazel.command, *startup], targets, [*ours, *flags])
         environment = plan.environment | self.bazel.environment
         code = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from tfbackend.building.bazel_command import run_bazel
@@ -20,7 +21,8 @@ def run(arguments: Namespace) -> int:
     return run_bazel_for(Job(Path.cwd(), arguments.config), arguments.passed_on)
 
 
-def run_bazel_for(job: Job, words: list[str]) -> int:
-    return (
-        run_in_container(job, ["bazel", *words]) if job.settings.container else run_bazel(job, words, [HistoryKeeper()])
-    )
+def run_bazel_for(job: Job, words: list[str], writes_to: Sequence[Path] = ()) -> int:
+    """`writes_to` names the folders outside the checkout that a container must be given."""
+    if job.settings.container:
+        return run_in_container(job, ["bazel", *words], writes_to)
+    return run_bazel(job, words, [HistoryKeeper()])

@@ -8,14 +8,17 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from tfbackend import console
+from tfbackend.bazel.events import events_file, flags_to_write, read_test_reports
 from tfbackend.building.job import Job
 from tfbackend.cli.bazel import run_bazel_for
 from tfbackend.errors import BackendError
 from tfbackend.products.cpp.labels import labels_that_test
 from tfbackend.products.editable.installed import Install, find_install
+from tfbackend.products.testing.case_reports import why_nothing_ran
 from tfbackend.products.testing.changed import tests_for_branch
 from tfbackend.products.testing.selection import Narrowing, bazel_arguments, cpp_arguments, select
-from tfbackend.products.testing.session import run_tests
+from tfbackend.products.testing.session import heading, run_tests
+from tfbackend.products.testing.verdicts import Verdict
 from tfbackend.tree.git import changed_modules
 from tfbackend.tree.model import workspace_file_in
 
@@ -36,7 +39,7 @@ def run(arguments: Namespace) -> int:
     C++ files, labels, and all tests where there is no editable install, go to `bazel test` with the build's own
     options. What follows `--` is given to each test.
     """
-    codes = []
+    verdicts: set[Verdict] = set()
     narrowing = Narrowing(arguments.patterns, arguments.passed_on)
     try:
         job = Job(_checkout(arguments.paths), arguments.config)
@@ -45,7 +48,7 @@ def run(arguments: Namespace) -> int:
         paths = arguments.paths or _tests_of_branch(job, look_for_install())
         selection = select(paths, root)
         if selection.files and (install := look_for_install()):
-            codes.append(0 if run_tests(job, install, selection.files, narrowing, arguments.timeout) else 1)
+            verdicts = run_tests(job, install, selection.files, narrowing, arguments.timeout)
             selection = selection._replace(files=[], folders=[])
     except KeyboardInterrupt:  # The usual message is about resuming a build.
         raise BackendError("Interrupted.") from None
@@ -55,8 +58,28 @@ def run(arguments: Namespace) -> int:
     ]
     if selection.files:
         console.say("This checkout has no editable install here, so Bazel builds and runs the tests.")
-    codes += [run_bazel_for(job, [command, *_sharing_flags(job), *rest]) for command, *rest in runs]
-    return next(filter(None, codes), 0)
+    codes = []
+    for words in runs:
+        code, verdict = _test_with_bazel(job, words)
+        codes.append(code)
+        verdicts.add(verdict)
+    has_passed = Verdict.PASSED in verdicts and verdicts.isdisjoint({Verdict.FAILED, Verdict.NEEDS_BUILD})
+    return next(filter(None, codes), 0 if has_passed else 1)
+
+
+def _test_with_bazel(job: Job, words: list[str]) -> tuple[int, Verdict]:
+    """Run one `bazel test`, and name the tests in which no case ran. Return its exit status and its verdict."""
+    command, *rest = words
+    with events_file() as events:
+        ours = [*_sharing_flags(job), *flags_to_write(events)]
+        code = run_bazel_for(job, [command, *ours, *rest], writes_to=[events.parent])
+        reasons = {label: why_nothing_ran(reports) for label, reports in read_test_reports(events).items()}
+    for label, reason in reasons.items():
+        if reason:
+            console.show(f"{heading(Verdict.SKIPPED)}{label}  ({reason})")
+    if code:
+        return code, Verdict.FAILED
+    return code, Verdict.SKIPPED if reasons and all(reasons.values()) else Verdict.PASSED
 
 
 def _sharing_flags(job: Job) -> list[str]:

@@ -27,7 +27,7 @@ from typing import Any
 
 REQUEST = "_TFBACKEND_TEST_REQUEST"
 PROTOS = "_TFBACKEND_TEST_PROTOS"  # The checkout, and a Python with protoc, for the test's children too.
-_NOT_A_TEST = "test_session"  # A helper of TensorFlow's TestCase, which unittest takes for a case.
+NOT_A_TEST = "test_session"  # A helper of TensorFlow's TestCase, which unittest takes for a case.
 # For each package, the folder that its protos' paths start from, and the start of those paths.
 _PROTO_ROOTS = {
     "tensorflow.compiler.xla.": ("third_party/xla", "xla/"),
@@ -65,7 +65,7 @@ class _Report:
         self._running: list[unittest.TestResult] = []  # The result of each case that has begun, outermost first.
 
     def add(self, outcome: str, name: str, detail: str = "") -> None:
-        if os.getpid() == self._process and not name.endswith(f".{_NOT_A_TEST}"):
+        if os.getpid() == self._process and not name.endswith(f".{NOT_A_TEST}"):
             with open(self._path, "a", encoding="utf-8") as report:
                 print(json.dumps([outcome, name, detail]), file=report)
 
@@ -135,7 +135,7 @@ def _choose_cases(names: list[str], patterns: list[str], module: str | None, sou
             all_names = [_name_of(case) for case in cases]
             for name in names:
                 if not any(is_named(each, name) for each in all_names):
-                    report.add("unknown", name, " ".join(each for each in all_names if not each.endswith(_NOT_A_TEST)))
+                    report.add("unknown", name, " ".join(each for each in all_names if not each.endswith(NOT_A_TEST)))
             program.test = unittest.TestSuite(case for case, name in zip(cases, all_names) if is_chosen(name))
         report.has_begun = True
         report.add("began", "")

@@ -17,9 +17,6 @@ from tfbackend.tree.sources import SOURCE_SUFFIXES
 _EXCLUDED_TAGS = ("no_oss", "oss_excluded", "manual", "benchmark-test", "v1only", "no_pip", "tpu", "requires-tpu")
 # The rc narrows a folder to the tests that TensorFlow runs by default. Bazel would do that to a named test too.
 _UNFILTERED = ("--test_size_filters=", "--test_tag_filters=", "--build_tag_filters=")
-# Bazel calls a test passed in which nothing ran, so it is to show what did.
-_SHOWING_CASES = "--test_summary=testcase"
-_COUNTING_CASES = (_SHOWING_CASES, "--test_sharding_strategy=disabled", "--test_env=GTEST_FAIL_IF_NO_TEST_SELECTED=1")
 _DOCTEST_RUNNER = "tensorflow/tools/docs/tf_doctest.py"
 _WITH_DOCTESTS = ("tensorflow/python/", "tensorflow/lite/python/")
 
@@ -36,8 +33,7 @@ class Narrowing(NamedTuple):
         if len(self.patterns) > 1:
             raise BackendError("Bazel's tests take only one -k.", "Run them once for each.")
         filters = [f"--test_filter={each if '*' in each else f'*{each}*'}" for each in self.patterns]
-        counting = _COUNTING_CASES if filters else ()
-        return [*filters, *counting, *(f"--test_arg={argument}" for argument in self.arguments)]
+        return [*filters, *(f"--test_arg={argument}" for argument in self.arguments)]
 
 
 class TestFile(NamedTuple):
@@ -169,9 +165,9 @@ def cpp_arguments(labels: Sequence[str], cases: Sequence[str], narrowing: Narrow
     named = [f"{start}{case}{end}" for case in cases for start in ("", "*/", "*.") for end in ("", ".*", "/*")]
     if named and narrowing.patterns:
         raise BackendError("A C++ test takes either -k or the name of a case.", "Leave one out.")
-    flags = [*_UNFILTERED, _SHOWING_CASES, *narrowing.bazel_flags]
+    flags = [*_UNFILTERED, *narrowing.bazel_flags]
     if named:
-        flags += [f"--test_filter={':'.join(named)}", *_COUNTING_CASES]
+        flags.append(f"--test_filter={':'.join(named)}")
     return _arguments(labels, flags)
 
 

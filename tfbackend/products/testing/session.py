@@ -38,8 +38,10 @@ _REASONS_SHOWN = 5
 _COLOURS = {Verdict.PASSED: console.GREEN, Verdict.FAILED: console.RED, Verdict.SKIPPED: console.YELLOW}
 
 
-def run_tests(job: Job, install: Install, tests: Sequence[TestFile], narrowing: Narrowing, timeout: float) -> bool:
-    """Return whether every test that should have run has passed. The summary is printed after Ctrl-C too."""
+def run_tests(
+    job: Job, install: Install, tests: Sequence[TestFile], narrowing: Narrowing, timeout: float
+) -> set[Verdict]:
+    """Return the verdicts that the files got. The summary is printed after Ctrl-C too."""
     started, root = time.monotonic(), job.tree.root
     for notice in install.notices:
         console.warn(notice)
@@ -66,7 +68,7 @@ def run_tests(job: Job, install: Install, tests: Sequence[TestFile], narrowing: 
         counts[Verdict.INTERRUPTED] = len(tests) - len(results)
         summary = ", ".join(f"{counts[verdict]:,} {verdict.value}" for verdict in Verdict if counts[verdict])
         console.show(f"\nTest files: {summary}, in {console.duration(time.monotonic() - started)}.")
-    return bool(counts[Verdict.PASSED]) and not counts[Verdict.FAILED] and not counts[Verdict.NEEDS_BUILD]
+    return {result.verdict for result in results}
 
 
 def _warn_of_newer_packages(job: Job, python: str) -> None:
@@ -82,12 +84,14 @@ def _warn_of_newer_packages(job: Job, python: str) -> None:
             )
 
 
+def heading(verdict: Verdict) -> str:
+    text = f"{verdict.value.upper():14}"
+    return console.coloured(text, _COLOURS[verdict]) if verdict in _COLOURS else text
+
+
 def _print_verdict(result: Result) -> None:
-    heading = f"{result.verdict.value.upper():14}"
-    if colour := _COLOURS.get(result.verdict):
-        heading = console.coloured(heading, colour)
     doctests = "doctests of " if result.test.doctests_of else ""
-    console.show(f"{heading}{doctests}{result.test.name}  ({result.detail})")
+    console.show(f"{heading(result.verdict)}{doctests}{result.test.name}  ({result.detail})")
     for reason, cases in list(result.skipped.items())[:_REASONS_SHOWN]:
         more = f" and {len(cases) - 1:,} more" if cases[1:] else ""
         console.show(f"  SKIPPED     {cases[0]}{more}: {reason[:200]}")

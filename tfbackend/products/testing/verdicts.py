@@ -22,6 +22,8 @@ _MISSING_LIBRARY = re.compile(r"(?<![\w.-])([\w.-]+\.so): cannot open shared obj
 _MISSING_FILE = re.compile(r"No such file or directory: '([^']+)'|(?<![^\s:'])([^\s:']+); No such file or directory")
 _NAME_OF_A_BUILT_MODULE = re.compile(r"gen_(\w+)|(\w+)_pb2(?:_grpc)?|_?(pywrap_\w+)|(\w+?)(?:_py)?_generated")
 _NO_TEST_RAN = 5
+NO_CASE = "it has no case to run, or none that -k matches"
+NO_REASON = "no reason is given"
 
 
 class Verdict(enum.Enum):
@@ -85,14 +87,14 @@ def _judge_success(test: TestFile, outcomes: Sequence[Outcome], seconds: float, 
     reasons = {each.case: each.detail for each in outcomes if each.kind == "skipped" and each.case not in passed}
     skipped: dict[str, list[str]] = {}
     for case, reason in reasons.items():
-        skipped.setdefault(" ".join(reason.split()) or "no reason is given", []).append(case)
+        skipped.setdefault(" ".join(reason.split()) or NO_REASON, []).append(case)
     if passed:
         others = f", {len(reasons):,} skipped" if reasons else ""
         return Result(test, Verdict.PASSED, f"{plural(len(passed), 'case')}{others}, {duration}", skipped=skipped)
     if skipped:
         return Result(test, Verdict.SKIPPED, f"{plural(len(reasons), 'case')}: {short_list(list(skipped))}")
     if outcomes:
-        return Result(test, Verdict.SKIPPED, "it has no case to run, or none that -k matches")
+        return Result(test, Verdict.SKIPPED, NO_CASE)
     source = (root / test.name).read_bytes()
     if not test.name.endswith("_test.py") and test.rule is None and b"__main__" not in source:
         return Result(test, Verdict.SKIPPED, "it is no test, and has no doctests that TensorFlow runs")
