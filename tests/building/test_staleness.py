@@ -1,5 +1,6 @@
 """Whatever can change a result is in its key, and nothing else is."""
 
+import json
 import os
 import re
 import shutil
@@ -84,7 +85,9 @@ def test_a_system_header_that_changes_is_shadowed_or_vanishes_redoes_only_its_re
     assert (checkout.root / ".tf_configure.bazelrc").read_text() == rc
 
 
-def test_a_checked_in_header_that_hides_a_generated_one_is_never_stale(toolchain):
+@pytest.fixture
+def set_schema(toolchain):
+    """Gives the kernel a checked-in header that hides a generated one, and returns a function that writes both."""
     checkout = toolchain.checkout
     rules = """
 genrule(name = "generate", srcs = ["schema.txt"], outs = ["schema.h"], cmd = "cp $< $@")
@@ -94,9 +97,14 @@ cc_library(name = "schema", hdrs = ["schema.h"], includes = ["."])
     replace(checkout.root / "minitf/BUILD", 'hdrs = ["kernel.h"],', 'hdrs = ["kernel.h"], deps = [":schema"],')
     checkout.write({"minitf/kernel.cc": '#include "minitf/schema.h"\n' + toolchain.source("SCHEMA")})
 
-    def set_schema(checked_in, generated):
+    def write_both(checked_in, generated):
         checkout.write({"minitf/schema.h": f"#define SCHEMA {checked_in}\n", "minitf/schema.txt": f"// {generated}\n"})
 
+    return write_both
+
+
+def test_a_checked_in_header_that_hides_a_generated_one_is_never_stale(toolchain, set_schema):
+    checkout = toolchain.checkout
     for number in (1, 2, 1, 2):
         set_schema(number, "old")
         assert toolchain.total() == number
@@ -115,6 +123,26 @@ cc_library(name = "schema", hdrs = ["schema.h"], includes = ["."])
         assert toolchain.total() == version[0]
         assert "so the compiles that read it" not in checkout.said
     assert checkout.actions == 0
+
+    set_schema(4, "old")  # Each text is known, but the cache has the compiles of (3, "old") under these keys.
+    assert "another text of minitf/schema.h" in checkout.tfbackend("build", ok=False)
+    assert toolchain.total() == 4
+
+
+def test_a_hiding_header_is_followed_through_a_killed_build_and_in_the_cost(toolchain, set_schema):
+    checkout = toolchain.checkout
+    set_schema(1, "old")
+    toolchain.total()
+    (ledger,) = checkout.folder.rglob("tfbackend-headers-hiding.json")
+    set_schema(2, "old")
+    checkout.tfbackend("build", "//minitf:absent", ok=False)  # It evicts, and compiles nothing.
+    as_a_kill_leaves_it = ledger.read_text()
+    assert toolchain.total() == 2
+    set_schema(1, "old")
+    planned = checkout.run(*checkout.PYTHON, "tfbackend", "plan", "--cost", "--json", stderr=-1)
+    assert json.loads(planned)["cost"]["to_run"] == 1
+    ledger.write_text(as_a_kill_leaves_it)
+    assert toolchain.total() == 1
 
 
 def test_a_header_that_only_bazel_typed_by_hand_has_read_is_followed(toolchain):

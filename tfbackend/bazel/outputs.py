@@ -30,13 +30,12 @@ def written_since(bazel_out: Path, moment: float) -> Iterator[Path]:
         yield from (path for path in paths if not path.is_symlink() and last_changed(path) >= moment)
 
 
-def generated_headers(bazel_out: Path) -> Iterator[tuple[str, Path]]:
-    """The headers that the checkout's own rules have made, each with the name by which it is included."""
-    for top in bazel_out.glob("*/bin"):
-        for folder, folders, names in os.walk(top):
-            folders[:] = [name for name in folders if not _HOLDS_NO_OWN_HEADER.fullmatch(name)]
-            paths = (Path(folder, name) for name in names if name.endswith((".h", ".hpp", ".inc")))
-            yield from ((path.relative_to(top).as_posix(), path) for path in paths)
+def generated_headers(bazel_bin: Path) -> Iterator[str]:
+    """The headers that the checkout's own rules have made, by the names with which they are included."""
+    for folder, folders, names in os.walk(bazel_bin):
+        folders[:] = [name for name in folders if not _HOLDS_NO_OWN_HEADER.fullmatch(name)]
+        paths = (Path(folder, name) for name in names if name.endswith((".h", ".hpp", ".inc")))
+        yield from (path.relative_to(bazel_bin).as_posix() for path in paths)
 
 
 def is_dependency_file(path: Path) -> bool:

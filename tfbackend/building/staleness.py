@@ -34,9 +34,8 @@ def guarding_against_staleness(plan: Plan, cache: Cache, did_work: Callable[[], 
 
     It yields the flags that this build needs.
     """
-    ledgers: list[SystemHeaders | HidingHeaders] = [SystemHeaders(plan, cache)]
-    if plan.disk_cache:
-        ledgers.append(HidingHeaders(plan, plan.disk_cache))
+    hiding = HidingHeaders(plan, plan.disk_cache) if plan.disk_cache else None
+    ledgers: list[SystemHeaders | HidingHeaders] = [SystemHeaders(plan, cache), *([hiding] if hiding else [])]
     flags = [flag for ledger in ledgers for flag in ledger.invalidate()]
     edits = Edits(plan)
     edits.invalidate()
@@ -49,6 +48,8 @@ def guarding_against_staleness(plan: Plan, cache: Cache, did_work: Callable[[], 
             for ledger in ledgers:
                 ledger.record(started, did_work=did_work())
             edits.record(started, did_work=did_work())
+    if hiding:
+        hiding.refuse_if_mismatched()
 
 
 class _LastBuild(NamedTuple):

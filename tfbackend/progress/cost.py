@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfbackend import console
 from tfbackend.bazel.outputs import resolve_input
+from tfbackend.building.hiding_headers import HidingHeaders
 from tfbackend.building.job import Job
 from tfbackend.building.staleness import Edits
 from tfbackend.building.system_headers import SystemHeaders
@@ -45,13 +46,17 @@ def estimate(job: Job, targets: Sequence[str], *, packs_wheel: bool) -> tuple[Co
     edited_under = Edits(plan).stale_outputs()
     work = FinishedWork(plan.facts, analysis, history, targets)
     stale = edited_under | headers.stale_outputs()
+    if plan.disk_cache:
+        hiding = HidingHeaders(plan, plan.disk_cache)
+        changed_headers += hiding.changed()
+        stale |= hiding.stale_outputs()
     redone = [each for each in analysis.compiles if analysis.execution_root / each.output in stale]
     to_run = {*work.to_run(), *redone}
 
     because = []
     if history.builds:
         because += history.options.changes_since(history.builds[0].options)
-        if files := [*work.changes_since(history.builds[0]).names, *changed_headers]:
+        if files := list(dict.fromkeys([*work.changes_since(history.builds[0]).names, *changed_headers])):
             because.append(f"{console.short_list(files)} changed")
     if redone and edited_under:
         because.append("sources were written during the last build")
