@@ -72,6 +72,7 @@ def test_a_new_export_is_noticed_even_in_a_new_module(root, imported, cli):
         ("('math", "(\r\n 'math", False),
         ("def cube", "def third", True),
         ("h.c", "h.k", True),
+        ("@tf_export", "@_tf_export", False),  # As TensorFlow Lite spells it.
     ],
 )
 def test_only_a_change_to_what_is_exported_counts(tmp_path, old, new, differs):

@@ -23,7 +23,7 @@ _TEMPLATES = {
     "compat_template": f"{_API}compat/v2/__init__.py",
     "compat_template_v1": f"{_API}compat/v1/__init__.py",
 }
-_EXPORT = re.compile(rb"\btf_export\(")
+_EXPORT = re.compile(rb"\b_?tf_export\(")
 _IMPORTED_MODULE = re.compile(r"^from (tensorflow\.[\w.]+) import \w+(?: as \w+)? # line:", re.MULTILINE)
 _IMPORT = re.compile(r"^from (tensorflow\.[\w.]+) import (\w+)", re.MULTILINE)
 _MAY_EXPORT = re.compile(r"tensorflow/(?!python/tools/api/)(\w+/)*python/[\w/]+(?<!_test)\.py")

@@ -17,7 +17,7 @@ _REFRESH = "tfbackend build --editable"
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|proto|td|fbs|pyx)$|/api_def_\w+\.pbtxt$")
 _NOT_IN_A_WHEEL = re.compile(r"_test\.\w+$|/testdata/|/site-packages/")
 # The arguments of each export, and the name of what follows it.
-_EXPORT = re.compile(rb"\btf_export\(([^)]*)\)(?=.*?^(?:def|class) (\w+)|)", re.DOTALL | re.MULTILINE)
+_EXPORT = re.compile(rb"\b_?tf_export\(([^)]*)\)(?=.*?^(?:def|class) (\w+)|)", re.DOTALL | re.MULTILINE)
 
 
 class Snapshot(NamedTuple):
