@@ -56,6 +56,13 @@ def test_members_before_the_first_that_changes_are_not_compressed_again(tree, tm
     assert b"demo-1.0.dist-info" not in path.read_bytes()  # uv refuses a member that the index does not list.
 
 
+def test_a_folder_in_the_record_costs_no_file(tree, tmp_path):
+    built = make_wheel(tmp_path, {"demo/": "", "demo/a.py": "", "demo-1.0.data/purelib/b.py": "b"})
+    with open_wheel(renamed(built, plan_for(tree(), label="new"), Cache(), tmp_path)) as wheel:
+        assert wheel.archive.read("demo-1.0+new.data/purelib/b.py") == b"b"
+        assert check_record(wheel) == 5
+
+
 def test_a_member_that_the_record_lacks_is_added_to_it(tree, tmp_path):
     built = make_wheel(tmp_path, {"demo/a.py": ""}, tampered={"demo/late.py": ""})
     with open_wheel(renamed(built, plan_for(tree(), label="new"), Cache(), tmp_path)) as wheel:

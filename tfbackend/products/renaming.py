@@ -63,7 +63,7 @@ def write_renamed(renaming: Renaming, path: Path) -> None:
 
     def stays(member: zipfile.ZipInfo) -> bool:
         name = member.filename
-        is_recorded = name in rows and bool(rows[name][0])
+        is_recorded = name in rows and bool(rows[name][0]) and not member.is_dir()
         return is_recorded and renaming.member(name) == name and name not in changed
 
     members = sorted(wheel.members(), key=lambda member: member.header_offset)
