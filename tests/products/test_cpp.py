@@ -32,6 +32,19 @@ def test_one_file_is_compiled_alone_and_the_wheel_reuses_it(on_bazel, version):
     assert checkout.actions == 3  # The other compile, the link and the wheel.
 
 
+def test_the_time_limit_holds_for_a_file_that_the_wheel_lacks(checkout):
+    rules = """
+genrule(name = "slow", outs = ["slow.h"], cmd = "sleep 999")
+cc_library(name = "apart", srcs = ["apart.cc", "slow.h"])
+"""
+    checkout.append("minitf/BUILD", rules)
+    checkout.write({"minitf/apart.cc": ""})
+    checkout.tfbackend("build", "minitf/kernel.cc")  # Starts the server, so that the limit finds the second run.
+    with checkout.start(*checkout.PYTHON, "tfbackend", "build", "minitf/apart.cc", "-Ctime_limit=15s") as started:
+        pass
+    assert started.returncode == 75
+
+
 def test_a_test_is_found_by_its_file_and_gets_its_arguments(checkout):
     checkout.append("minitf/BUILD", RULES)
     checkout.write({"minitf/kernel_test.cc": TEST})

@@ -180,7 +180,8 @@ class SourcesGoal(Goal):
     def deliver(self, job: Job, runner: Runner, built: Built, to: Destinations) -> str:
         if others := self._not_among(job, built):  # A test, for one. Bazel finds a rule that has it.
             flags = flags_to_compile_only(job.plan, [source.name for source in others])
-            built = runner.build([source.label for source in others], "--compile_one_dependency", *flags)
+            with stopping_at_limit(job.settings.time_limit, job.started):
+                built = runner.build([source.label for source in others], "--compile_one_dependency", *flags)
             if missing := [source.label for source in others if source in self._not_among(job, built)]:
                 raise BackendError(
                     f"With these settings, no rule compiles {', '.join(missing)}.",
