@@ -206,7 +206,11 @@ class Settings:
         persistent=True,
     )
     disk_cache: bool | Path = _operational(
-        True, kinds.SWITCH_OR_PATH, "Keep the result of every action, and where.", mount="writable", persistent=True
+        True,
+        kinds.SWITCH_OR_PATH,
+        "Keep the result of every action, and where. Turning it off can redo work.",
+        mount="writable",
+        persistent=True,
     )
     disk_cache_size: int = _operational(
         50 << 10, kinds.SIZE, "The disk cache is trimmed to this after a build.", "50 GB"
