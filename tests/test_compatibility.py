@@ -104,10 +104,10 @@ def test_an_upgrade_from_0_2_0_recompiles_nothing_and_still_follows_the_headers_
     checkout = fresh()
     python = tools.virtual_environment(tmp_path / "venv", *(PROJECT / "tests/released/d8ab3a3").glob("*.whl"))
     checkout.run(python, "-m", "tfbackend", "build")
-    rc = (checkout.root / ".tf_configure.bazelrc").read_text().partition("\n")[2]
+    rc = checkout.rc_lines
     checkout.build()
     assert ": 0 actions run, 0 cache hits" in checkout.said
-    assert (checkout.root / ".tf_configure.bazelrc").read_text().partition("\n")[2] == rc
+    assert [line for line in checkout.rc_lines if "--remote_download_regex" not in line] == rc  # That is in no key.
 
     toolchain = Toolchain(checkout, tmp_path)
     checkout.run(python, "-m", "tfbackend", "build")

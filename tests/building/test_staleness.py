@@ -67,7 +67,7 @@ def test_a_system_header_that_changes_is_shadowed_or_vanishes_redoes_only_its_re
     checkout = on_bazel(version)
     toolchain = Toolchain(checkout, tmp_path)
     assert toolchain.total() == 0
-    rc = (checkout.root / ".tf_configure.bazelrc").read_text()
+    rc = checkout.rc_lines
 
     toolchain.set_header(1)
     assert "Cost: 1 of 3 compiles" in checkout.tfbackend("plan", "--cost")
@@ -82,7 +82,7 @@ def test_a_system_header_that_changes_is_shadowed_or_vanishes_redoes_only_its_re
     assert toolchain.total() == 1
     (tmp_path / "include/site.h").unlink()
     assert "site.h: No such file" in checkout.tfbackend("build", ok=False)
-    assert (checkout.root / ".tf_configure.bazelrc").read_text() == rc
+    assert checkout.rc_lines == rc
 
 
 @pytest.fixture

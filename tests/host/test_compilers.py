@@ -18,7 +18,8 @@ def test_a_ccache_link_gives_way_to_the_compiler_behind_it(tree, tmp_path, monke
 
 def test_every_name_of_a_compiler_gives_its_c_driver_under_a_name_that_bazel_knows(tree, cli):
     tree()
-    plans = {json.loads(cli("plan", "--json", f"-Ccompiler={name}"))["bazelrc"] for name in ("gcc", "g++", "c++", "cc")}
+    plan = ("plan", "--json", "-Clocal_ram_resources=4g")  # The default follows the memory that is free.
+    plans = {json.loads(cli(*plan, f"-Ccompiler={name}"))["bazelrc"] for name in ("gcc", "g++", "c++", "cc")}
     (rc,) = plans
     assert Path(rc.partition("--repo_env=CC=")[2].split()[0]).name.startswith("gcc")
 

@@ -135,6 +135,12 @@ class Checkout:
         return self.wheel
 
     @property
+    def rc_lines(self):
+        """The rc's options, less those that follow the memory that happens to be free."""
+        lines = (self.root / ".tf_configure.bazelrc").read_text().splitlines()[1:]
+        return [line for line in lines if not line.endswith(("# local_ram_resources", "# jobs"))]
+
+    @property
     def wheel(self):
         (wheel,) = self.out.glob("*.whl")
         return wheel
