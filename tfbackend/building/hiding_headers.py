@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 from tfbackend import console
@@ -47,9 +48,8 @@ class HidingHeaders:
                 changed[name] = digest
         return changed
 
-    def stale_outputs(self) -> set[Path]:
-        """The outputs of their readers, which Bazel typed by hand may have restored already."""
-        changed = self.changed()
+    def outputs_of_readers(self, changed: Collection[str]) -> set[Path]:
+        """These are stale too, since Bazel typed by hand may have restored them already."""
         return outputs.of_readers(output_folders(self._plan), set(changed)) if changed else set()
 
     def invalidate(self) -> list[str]:
@@ -58,7 +58,7 @@ class HidingHeaders:
         if not changed:
             return []
         names, ledger = console.short_list(sorted(changed)), self._read() or {}
-        outputs.delete(self.stale_outputs())
+        outputs.delete(self.outputs_of_readers(changed))
         try:
             if disk_cache.evict_readers(self._cache_folder, set(changed)):
                 console.announce(f"{names} changed, so the compiles that read it will be redone.")

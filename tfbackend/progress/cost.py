@@ -48,8 +48,9 @@ def estimate(job: Job, targets: Sequence[str], *, packs_wheel: bool) -> tuple[Co
     stale = edited_under | headers.stale_outputs()
     if plan.disk_cache:
         hiding = HidingHeaders(plan, plan.disk_cache)
-        changed_headers += hiding.changed()
-        stale |= hiding.stale_outputs()
+        changed = hiding.changed()
+        changed_headers += changed
+        stale |= hiding.outputs_of_readers(changed)
     redone = [each for each in analysis.compiles if analysis.execution_root / each.output in stale]
     to_run = {*work.to_run(), *redone}
 

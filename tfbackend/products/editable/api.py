@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tfbackend import console, process
 from tfbackend.files import read_text
+from tfbackend.products.editable.freshness import EXPORT_CALL
 from tfbackend.products.editable.overlay import Overlay
 from tfbackend.products.wheelfile import Wheel
 from tfbackend.tree.rules import package_of, rules_in
@@ -23,7 +24,6 @@ _TEMPLATES = {
     "compat_template": f"{_API}compat/v2/__init__.py",
     "compat_template_v1": f"{_API}compat/v1/__init__.py",
 }
-_EXPORT = re.compile(rb"\b_?tf_export\(")
 _IMPORTED_MODULE = re.compile(r"^from (tensorflow\.[\w.]+) import \w+(?: as \w+)? # line:", re.MULTILINE)
 _IMPORT = re.compile(r"^from (tensorflow\.[\w.]+) import (\w+)", re.MULTILINE)
 _MAY_EXPORT = re.compile(r"tensorflow/(?!python/tools/api/)(\w+/)*python/[\w/]+(?<!_test)\.py")
@@ -53,7 +53,9 @@ def regenerated_api(wheel: Wheel, overlay: Overlay, touched: Collection[str]) ->
 
 def _exports_in_either(name: str, wheel: Wheel, overlay: Overlay) -> bool:
     source = overlay.checkout / name
-    return bool(_EXPORT.search(wheel.archive.read(name)) or (source.is_file() and _EXPORT.search(source.read_bytes())))
+    return bool(
+        EXPORT_CALL.search(wheel.archive.read(name)) or (source.is_file() and EXPORT_CALL.search(source.read_bytes()))
+    )
 
 
 def _new_exporters(overlay: Overlay, packed: Collection[str], touched: Collection[str]) -> list[str]:
@@ -66,7 +68,7 @@ def _new_exporters(overlay: Overlay, packed: Collection[str], touched: Collectio
     imported = {f"{package.replace('.', '/')}/{name}.py" for text in texts for package, name in _IMPORT.findall(text)}
     names = [name for name in {*touched, *imported} if name not in packed and _MAY_EXPORT.fullmatch(name)]
     exporting = [
-        name for name in names if (checkout / name).is_file() and _EXPORT.search((checkout / name).read_bytes())
+        name for name in names if (checkout / name).is_file() and EXPORT_CALL.search((checkout / name).read_bytes())
     ]
     # One that nothing uses may be a spare copy, whose exports would take the place of the real ones.
     unused = sorted(name for name in exporting if name not in imported and not _is_in_a_rule(checkout, checkout / name))

@@ -16,8 +16,9 @@ from typing import NamedTuple
 _REFRESH = "tfbackend build --editable"
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|proto|td|fbs|pyx)$|/api_def_\w+\.pbtxt$")
 _NOT_IN_A_WHEEL = re.compile(r"_test\.\w+$|/testdata/|/site-packages/")
+EXPORT_CALL = re.compile(rb"\b_?tf_export\(")  # TensorFlow Lite imports it with the underscore.
 # The arguments of each export, and the name of what follows it.
-_EXPORT = re.compile(rb"\b_?tf_export\(([^)]*)\)(?=.*?^(?:def|class) (\w+)|)", re.DOTALL | re.MULTILINE)
+_EXPORT = re.compile(EXPORT_CALL.pattern + rb"([^)]*)\)(?=.*?^(?:def|class) (\w+)|)", re.DOTALL | re.MULTILINE)
 
 
 class Snapshot(NamedTuple):
